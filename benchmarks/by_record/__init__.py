@@ -1,0 +1,1 @@
+"""The four pipelines again, one record at a time, as the Java tutorials write them."""

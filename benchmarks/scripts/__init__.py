@@ -1,0 +1,1 @@
+"""Streaming scripts, which Hadoop and mr-dask both run."""
