@@ -27,7 +27,10 @@ TUNING = {
     "mapreduce.local.reduce.tasks.maximum": os.cpu_count(),
     "mapreduce.client.completion.pollinterval": 50,
     "mapreduce.client.progressmonitor.pollinterval": 50,
+    "io.file.buffer.size": 128 * 1024,
 }
+# The jobs' garbage is short-lived; of the collectors, this one with a small nursery was fastest.
+JVM_OPTIONS = ("-XX:+UseParallelGC", "-Xmn64m")
 
 Argument = str | Path
 
@@ -64,16 +67,22 @@ def classpath() -> str:
 
 def java_command(main: str, *arguments: Argument) -> list[str]:
     """The command line that runs the class `main` with Hadoop at hand."""
-    return ["java", "-XX:+UseParallelGC", "-cp", classpath(), main, *map(str, arguments)]
+    return ["java", *JVM_OPTIONS, "-cp", classpath(), main, *map(str, arguments)]
 
 
 def _defines(settings: Mapping[str, object]) -> list[str]:
     return [f"-D{name}={value}" for name, value in settings.items()]
 
 
-def job_command(name: str, source: Argument, output: Argument, reducers: int = 1) -> list[str]:
+def job_command(
+    name: str,
+    source: Argument,
+    output: Argument,
+    reducers: int = 1,
+    conf: Mapping[str, object] | None = None,
+) -> list[str]:
     """One of `JOBS` on the local runner. It writes what the pipeline of that name writes."""
-    settings = {**TUNING, "mapreduce.job.reduces": reducers}
+    settings = {**TUNING, "mapreduce.job.reduces": reducers, **(conf or {})}
     return java_command(JOBS[name], *_defines(settings), source, output)
 
 

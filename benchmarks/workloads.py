@@ -55,8 +55,15 @@ def _peer(module: str, *options: str) -> Command:
     return lambda job, *paths: [*start, job, *map(str, paths), str(REDUCERS), *options]
 
 
+def _block_size(source: Path) -> int:
+    """HDFS's 128 MiB beats the local disk's 32 MiB, as long as every core still gets a split."""
+    share = source.stat().st_size // (os.cpu_count() or 1)
+    return min(max(share, 32 << 20), 128 << 20)
+
+
 def _hadoop(job: str, source: Path, output: Path) -> list[str]:
-    return hadoop.job_command(job, source, output, REDUCERS)
+    conf = {"fs.local.block.size": _block_size(source)}
+    return hadoop.job_command(job, source, output, REDUCERS, conf)
 
 
 def _streaming_arguments(job: str, source: Path, output: Path) -> list[str]:
@@ -69,7 +76,8 @@ def _streaming_arguments(job: str, source: Path, output: Path) -> list[str]:
 
 
 def _hadoop_streaming(job: str, source: Path, output: Path) -> list[str]:
-    return hadoop.streaming_command(_streaming_arguments(job, source, output))
+    blocks = f"-Dfs.local.block.size={_block_size(source)}"
+    return hadoop.streaming_command([blocks, *_streaming_arguments(job, source, output)])
 
 
 def _streaming(job: str, source: Path, output: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """dask.bag, combining in each partition. A fifth argument is `processes` or `distributed`."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
@@ -17,7 +18,7 @@ Pairs = Iterable[tuple[str, Any]]
 
 
 def words(text: Iterable[str]) -> Pairs:
-    return ((word, 1) for line in text for word in line.split())
+    return Counter(chain.from_iterable(map(str.split, text))).items()
 
 
 def combine(merge: Callable[[Any, Any], Any], pairs: Pairs) -> Pairs:
@@ -42,7 +43,8 @@ def main(job: str, source: str, output: str, _reducers: str, scheduler: str) -> 
         .map_partitions(to_pairs)
         .reduction(partial(combine, merge), lambda parts: combine(merge, chain(*parts)))
     )
-    with ExitStack() as stack:
+    # By default one process is handed six partitions at a time, while other cores idle.
+    with dask.config.set(chunksize=1), ExitStack() as stack:
         if scheduler == "distributed":
             from distributed import Client
 
