@@ -1,0 +1,141 @@
+"""The built-in aggregates: NumPy for plain numbers, Python for all else."""
+
+from decimal import Decimal
+from numbers import Number
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from mr_dask.api.steps import Aggregate, Groups
+from mr_dask.errors import BadRecord, brief
+from mr_dask.records import Array, Numbers, columns, to_arrow, to_numpy, to_python
+
+
+def _numbers(column: Array) -> Numbers | None:
+    return to_numpy(column) if column.type in (pa.int64(), pa.float64()) else None
+
+
+def _magnitude(numbers: Numbers) -> int:
+    return max(int(numbers.max(initial=0)), -int(numbers.min(initial=0)))
+
+
+class _Numeric(Aggregate):
+    takes: ClassVar[Any] = Number | Decimal | np.bool_
+
+    def check(self, values: Array) -> None:
+        if values.null_count or (numbers := _numbers(values)) is None:
+            for row, value in enumerate(to_python(values)):
+                if value is None or not isinstance(value, self.takes) or value != value:
+                    raise BadRecord(f"{type(self).__name__} cannot take {brief(value)}", row)
+        elif numbers.dtype.kind == "f" and (nans := np.isnan(numbers)).any():
+            raise BadRecord(f"{type(self).__name__} cannot take nan", int(nans.argmax()))
+
+
+class _OwnCombiner(_Numeric):
+    """An aggregate whose partial results are values like any other."""
+
+    def merge(self, partials: list[Any]) -> Any:
+        return self.partial(partials)
+
+    def merge_batch(self, groups: Groups, partials: Array) -> Array:
+        return self.partial_batch(groups, partials)
+
+
+class Sum(_OwnCombiner):
+    """The sum. Integers never wrap.
+
+    >>> from mr_dask.testing import run_reducer
+    >>> run_reducer(Sum(), [("a", 2**62), ("a", 2**62)])
+    [('a', 9223372036854775808)]
+    """
+
+    def partial(self, values: list[Any]) -> Any:
+        # NumPy's own integers would wrap.
+        return sum(v.item() if isinstance(v, np.generic) else v for v in values)
+
+    def partial_batch(self, groups: Groups, values: Array) -> Array:
+        numbers = _numbers(values.cast(pa.int64()) if values.type == pa.bool_() else values)
+        if numbers is None or (
+            numbers.dtype.kind == "i" and _magnitude(numbers) * len(numbers) >= 2**63
+        ):
+            return super().partial_batch(groups, values)
+        totals = np.zeros(groups.count, numbers.dtype)
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.add.at(totals, groups.codes, numbers)
+        return to_arrow(totals)
+
+
+class _Extreme(_OwnCombiner):
+    takes = object
+    pick: ClassVar[Any]
+    ufunc: ClassVar[np.ufunc]
+
+    def partial(self, values: list[Any]) -> Any:
+        return type(self).pick(values)
+
+    def partial_batch(self, groups: Groups, values: Array) -> Array:
+        if (numbers := _numbers(values)) is None:
+            return super().partial_batch(groups, values)
+        best = np.empty(groups.count, numbers.dtype)
+        best[groups.codes] = numbers
+        self.ufunc.at(best, groups.codes, numbers)
+        if numbers.dtype.kind == "f" and not best.all():
+            # Of 0.0 and -0.0 Python keeps the first, and NumPy the one that the processor likes.
+            zeros = np.flatnonzero((numbers == 0) & (best[groups.codes] == 0))
+            codes, first = np.unique(groups.codes[zeros], return_index=True)
+            best[codes] = numbers[zeros[first]]
+        return to_arrow(best)
+
+
+class Max(_Extreme):
+    """The greatest value: of numbers, text, tuples or whatever else Python compares."""
+
+    pick = max
+    ufunc = np.maximum
+
+
+class Min(_Extreme):
+    """The least value."""
+
+    pick = min
+    ufunc = np.minimum
+
+
+class Count(Aggregate):
+    """The number of values, `None` included."""
+
+    no_combiner_because = "the reducer would count the counts"
+
+    def partial_batch(self, groups: Groups, values: Array) -> Array:
+        return to_arrow(np.bincount(groups.codes, minlength=groups.count))
+
+    def merge_batch(self, groups: Groups, partials: Array) -> Array:
+        return Sum().merge_batch(groups, partials)
+
+
+class Mean(_Numeric):
+    """The sum divided by the count.
+
+    >>> from mr_dask.testing import run_reducer
+    >>> run_reducer(Mean(), [("a", 70), ("a", 75), ("a", 85)])
+    [('a', 76.66666666666667)]
+    """
+
+    no_combiner_because = "a mean of means is not the mean"
+
+    def partial_batch(self, groups: Groups, values: Array) -> Array:
+        steps = (Sum(), Count())
+        return columns.tuples([step.partial_batch(groups, values) for step in steps])
+
+    def merge_batch(self, groups: Groups, partials: Array) -> Array:
+        return columns.tuples([Sum().merge_batch(groups, field) for field in partials.flatten()])
+
+    def finish(self, partial: Any) -> Any:
+        return partial[0] / partial[1]
+
+    def finish_batch(self, partials: Array) -> Array:
+        totals, counts = map(_numbers, partials.flatten())
+        if totals is None or (totals.dtype.kind == "i" and _magnitude(totals) > 2**53):
+            return super().finish_batch(partials)
+        return to_arrow(totals / counts)

@@ -1,0 +1,148 @@
+"""What a step has written and the engine has not yet taken."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import Any
+
+from mr_dask.config import BATCH_BYTES, BATCH_ROWS
+from mr_dask.errors import BadRecord, JobFailed
+from mr_dask.records import Pairs, from_python
+from mr_dask.records.columns import ATOMS, snapshot
+
+_HELD_BYTES = 8 * BATCH_BYTES
+
+
+class Outbox:
+    """Turns writes into columns, and knows which record wrote each row.
+
+    Rows are numbered from the last `flush`. Before each record the engine appends `len(keys)` to
+    `marks`, which is all that a record costs.
+    """
+
+    def __init__(self, deliver: Callable[[Pairs], None]) -> None:
+        self.keys: list[Any] = []
+        self.marks: list[int] = []
+        self.written = 0
+        self._values: list[Any] = []
+        self._deliver = deliver
+        self._held: list[Pairs] = []
+        self._held_bytes = 0
+        self._firsts: list[int] = []
+        self._sealed = 0
+        self._delivered = 0
+        self._failure: BaseException | None = None
+        self.write, self._seal = self._closures()
+
+    def _closures(self) -> tuple[Callable[[Any, Any], None], Callable[[], None]]:
+        """`write` is the hottest line of a record job, so its state lives in local cells."""
+        keys, values = self.keys, self._values
+        key_kinds: set[type] = set()
+        value_kinds: set[type] = set()
+        key_kind: type | None = None
+        value_kind: type | None = None
+        limit = 16
+
+        def write(key: Any, value: Any) -> None:
+            nonlocal key_kind, value_kind
+            if type(key) is not key_kind:
+                key = snapshot(key)
+                key_kinds.add(type(key))
+                key_kind = type(key) if type(key) in ATOMS else None
+            if type(value) is not value_kind:
+                value = snapshot(value)
+                value_kinds.add(type(value))
+                value_kind = type(value) if type(value) in ATOMS else None
+            keys.append(key)
+            values.append(value)
+            if len(keys) >= limit:
+                seal()
+
+        def seal() -> None:
+            nonlocal key_kind, value_kind, limit
+            self._firsts += [self._sealed + m for m in self.marks] if self._sealed else self.marks
+            self.marks.clear()
+            pairs = keys and Pairs(from_python(keys, key_kinds), from_python(values, value_kinds))
+            key_kinds.clear()
+            value_kinds.clear()
+            key_kind = value_kind = None
+            if pairs:
+                keys.clear()
+                values.clear()
+                fitting = len(pairs) * BATCH_BYTES // max(pairs.nbytes, 1)
+                limit = max(1, min(8 * limit, fitting, BATCH_ROWS))
+                self._hold(pairs)
+
+        return write, seal
+
+    def write_pairs(self, pairs: Pairs) -> None:
+        self._seal()
+        if len(pairs):
+            self._hold(pairs)
+
+    def _hold(self, pairs: Pairs) -> None:
+        self._held.append(pairs)
+        self._sealed += len(pairs)
+        self._held_bytes += pairs.nbytes
+        if self._held_bytes > _HELD_BYTES:
+            # The current record's rows stay, if they can, so that it may yet be skipped.
+            self._send(self._firsts[-1] if self._firsts else self._sealed)
+            if self._held_bytes > _HELD_BYTES // 2:
+                self._send(self._sealed)
+
+    def _send(self, upto: int) -> None:
+        # This may run inside the user's `try`. `flush` raises again whatever that swallows.
+        try:
+            sent, self._held = self._divide(upto)
+            self._held_bytes = sum(pairs.nbytes for pairs in self._held)
+            for pairs in [Pairs.concat(sent)] if len(sent) > 4 else sent:
+                self._deliver(pairs)
+                self._delivered += len(pairs)
+                self.written += len(pairs)
+        except BaseException as error:
+            if isinstance(error, BadRecord) and error.row is not None:
+                error.row += self._delivered
+            self._failure = error
+            raise
+
+    def _divide(self, row: int) -> tuple[list[Pairs], list[Pairs]]:
+        """The held rows before `row`, and the others."""
+        before, after = [], []
+        left = row - self._delivered
+        for pairs in self._held:
+            if left > 0:
+                before.append(pairs if left >= len(pairs) else pairs.slice(0, left))
+            if left < len(pairs):
+                after.append(pairs if left <= 0 else pairs.slice(left, len(pairs)))
+            left -= len(pairs)
+        return before, after
+
+    @property
+    def records(self) -> int:
+        """How many records have begun since the last flush."""
+        return len(self._firsts) + len(self.marks)
+
+    def record_of(self, row: int) -> int:
+        return bisect_right(self._firsts, row) - 1
+
+    def take_back(self) -> None:
+        """Forget what the current record wrote."""
+        if self.marks:
+            del self.keys[self.marks[-1] :], self._values[self.marks[-1] :]
+            return
+        first = self._firsts[-1] if self._firsts else 0
+        if first < self._delivered:
+            raise JobFailed("A record wrote megabytes before it was skipped. Skip it first.")
+        self.keys.clear()
+        self._values.clear()
+        self._held, self._sealed = self._divide(first)[0], first
+
+    def raise_failure(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def flush(self) -> None:
+        self.raise_failure()
+        self._seal()
+        self._send(self._sealed)
+        self._firsts = []
+        self._sealed = self._delivered = 0

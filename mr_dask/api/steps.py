@@ -1,0 +1,177 @@
+"""The steps of a job."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mr_dask.api.context import Context
+from mr_dask.errors import BadRecord
+from mr_dask.records import Array, Batch, Numbers, Sorted, from_python, take, to_python
+
+
+class Step:
+    """Each task gets its own copy of a step, so state on `self` is private to the task."""
+
+    def setup(self, context: Context) -> Any:
+        """Called before the first record. It may write."""
+
+    def cleanup(self, context: Context) -> Any:
+        """Called after the last record. It may write."""
+
+
+class Mapper(Step):
+    """Override one of the three `map` methods. As it is, it passes its input through.
+
+    >>> from mr_dask.testing import run_mapper
+    >>> class Tokenize(Mapper):
+    ...     def map(self, key, value, context):
+    ...         for word in value.split():
+    ...             context.write(word, 1)
+    >>> run_mapper(Tokenize, ["to be"])
+    [('to', 1), ('be', 1)]
+    """
+
+    def map(self, key: Any, value: Any, context: Context) -> Any:
+        """Map one record, with `context.write` or `yield`."""
+        context.write(key, value)
+
+    def map_batch(self, batch: Batch, context: Context) -> None:
+        """Map the Arrow arrays `batch.keys` and `batch.values`, with `context.write_batch`."""
+        context.write_pairs(batch.pairs())
+
+    def map_stream(self, batches: Iterator[Batch], context: Context) -> None:
+        """Map a task's whole input, as Hadoop's `run` does. A failure here names no line."""
+        raise NotImplementedError
+
+
+class Reducer(Step):
+    """Override one of the two `reduce` methods. As it is, it passes its input through, sorted.
+
+    >>> from mr_dask.testing import run_reducer
+    >>> class Longest(Reducer):
+    ...     def reduce(self, key, values, context):
+    ...         yield key, max(values, key=len)
+    >>> run_reducer(Longest, [("t", "to"), ("b", "be"), ("t", "that")])
+    [('b', 'be'), ('t', 'that')]
+    """
+
+    def reduce(self, key: Any, values: Iterable[Any], context: Context) -> Any:
+        """Reduce one key. `values` come in input order, and can be read once."""
+        for value in values:
+            context.write(key, value)
+
+    def reduce_stream(self, chunks: Iterator[Sorted], context: Context) -> None:
+        """Reduce a task's whole input, which comes as sorted Arrow arrays."""
+        for chunk in chunks:
+            context.write_pairs(chunk.unsorted.take(chunk.order))
+
+
+class Combiner(Reducer):
+    """A reducer for the map side. It may run any number of times, or not at all."""
+
+
+class Partitioner:
+    """Picks the reducer for a key. It must give the same answer each time that it is asked."""
+
+    def partition(self, key: Any, reducers: int) -> int:
+        """A number from 0 to `reducers - 1`."""
+        raise NotImplementedError
+
+    def partition_batch(self, keys: Array, reducers: int) -> Any:
+        """The same for an Arrow array of keys."""
+        return each(lambda key: self.partition(key, reducers), to_python(keys))
+
+
+class TotalOrder(Partitioner):
+    """Gives each reducer a range of keys, so that the parts, end to end, are in order.
+
+    The ranges come from the mapper's output for a sample of the input, the same on every run.
+    """
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Row `i` of a column belongs to group `codes[i]`. No group is empty."""
+
+    codes: Numbers
+    count: int
+
+    def lists(self, column: Array) -> Iterator[list[Any]]:
+        items = to_python(take(column, np.argsort(self.codes, kind="stable")))
+        ends = np.cumsum(np.bincount(self.codes, minlength=self.count)).tolist()
+        return (items[start:end] for start, end in pairwise([0, *ends]))
+
+
+class Aggregate:
+    """A reducer in three steps, which is its own combiner.
+
+    >>> from mr_dask.testing import run_reducer
+    >>> class Distinct(Aggregate):
+    ...     def partial(self, values):
+    ...         return set(values)
+    ...     def merge(self, partials):
+    ...         return set().union(*partials)
+    ...     def finish(self, partial):
+    ...         return len(partial)
+    >>> run_reducer(Distinct, [("a", 1), ("a", 2), ("a", 1)])
+    [('a', 2)]
+    """
+
+    #: Why the finished value cannot stand in for the values, or None if it can.
+    no_combiner_because: ClassVar[str | None] = None
+
+    def partial(self, values: list[Any]) -> Any:
+        """Sum up some of one key's values."""
+        raise NotImplementedError
+
+    def merge(self, partials: list[Any]) -> Any:
+        """Sum up partial results, which come in input order."""
+        raise NotImplementedError
+
+    def finish(self, partial: Any) -> Any:
+        """The value to write."""
+        return partial
+
+    def check(self, values: Array) -> None:
+        """Raise `BadRecord`, with its row, for a value that the mapper must not write."""
+
+    def partial_batch(self, groups: Groups, values: Array) -> Array:
+        """`partial` for many keys at once: one row for each group."""
+        return from_python(each(self.partial, groups.lists(values)))
+
+    def merge_batch(self, groups: Groups, partials: Array) -> Array:
+        return from_python(each(self.merge, groups.lists(partials)))
+
+    def finish_batch(self, partials: Array) -> Array:
+        if type(self).finish is Aggregate.finish:
+            return partials
+        return from_python(each(self.finish, to_python(partials)))
+
+
+def each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """Like `map`, but a failure says which item it was."""
+    results: list[Any] = []
+    try:
+        for one in items:
+            results.append(function(one))
+    except Exception as error:
+        raise BadRecord("", len(results)) from error
+    return results
+
+
+def entry_point(step: Any) -> str:
+    """Which method a mapper or reducer is driven through: the one defined last."""
+    names = ("map_stream", "map_batch", "map") if isinstance(step, Mapper) else _REDUCE_METHODS
+    for owner in (step, *type(step).__mro__):
+        if owner is Mapper:
+            return "map_batch"
+        for name in names:
+            if name in vars(owner):
+                return name
+    raise TypeError(f"{step!r} is no mapper or reducer")
+
+
+_REDUCE_METHODS = ("reduce_stream", "reduce")

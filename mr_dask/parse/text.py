@@ -1,0 +1,69 @@
+"""Words and keys."""
+
+import numpy as np
+
+from mr_dask.errors import BadRecord
+from mr_dask.records import Array, Batch, Spans, columns
+from mr_dask.records.arrays import is_text
+
+Text = Batch | Spans | Array
+
+
+def spans_of(text: Text) -> Spans:
+    """The lines of a batch where they lie in the file's block, or the strings of an array."""
+    if isinstance(text, Batch):
+        text = text.raw_values if isinstance(text.raw_values, Spans) else text.values
+    if isinstance(text, Spans):
+        return text
+    text = columns.from_arrow(text)
+    if not is_text(text.type) or text.null_count:
+        raise BadRecord(f"expected text, not {'None' if text.null_count else text.type}")
+    return Spans.of(text)
+
+
+def non_empty(text: Text) -> Spans:
+    """The strings that are not empty, for the other helpers."""
+    spans = spans_of(text)
+    kept = spans.ends > spans.starts
+    return spans if kept.all() else spans[kept]
+
+
+def words(text: Text, separators: str = " \t\r\n\f") -> Array:
+    r"""All words, in order. The default separators are those of Java's `StringTokenizer`.
+
+    >>> import pyarrow as pa
+    >>> words(pa.array([" to be\tor", "", "not"])).to_pylist()
+    ['to', 'be', 'or', 'not']
+    """
+    if not separators.isascii() or not separators:
+        raise ValueError(f"separators are ASCII characters, not {separators!r}")
+    spans = spans_of(text)
+    if not len(spans):
+        return spans.to_arrow()
+    first = spans.starts[0]
+    data = spans.data[first : spans.ends[-1]]
+    is_separator = np.zeros(256, bool)
+    is_separator[list(separators.encode())] = True
+    gaps = spans.starts[1:] - spans.ends[:-1]
+    divided = ((gaps >= 1) & (gaps <= 2)).all() and (
+        is_separator[spans.data[spans.ends[:-1]]] & is_separator[spans.data[spans.starts[1:] - 1]]
+    ).all()
+    if not divided:
+        packed = Spans.of(spans.to_arrow())
+        data = np.insert(packed.data, packed.ends[:-1], ord(separators[0]))
+    marks = np.flatnonzero(data <= ord(max(separators)))
+    real = is_separator.take(data.take(marks))
+    edges = np.concatenate([[-1], marks if real.all() else marks[real], [len(data)]])
+    found = Spans(data, edges[:-1] + 1, edges[1:], spans.decoded)
+    return non_empty(found).to_arrow()
+
+
+def key_value(text: Text, separator: str = "\t") -> tuple[Array, Array]:
+    """What stands before and after the first separator. With none, the value is null.
+
+    >>> import pyarrow as pa
+    >>> [side.to_pylist() for side in key_value(pa.array(["a=1=2", "b"]), "=")]
+    [['a', 'b'], ['1=2', None]]
+    """
+    keys, values, found = spans_of(text).cut(separator.encode())
+    return keys.to_arrow(), values.to_arrow(found)

@@ -1,0 +1,70 @@
+"""Pickles of single keys and values.
+
+A class from the user's script cannot be imported on a worker, and each task has its own copy of
+it. So a pickle names such a class by a token, which the task's `Classes` resolves.
+"""
+
+import io
+import pickle
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import cloudpickle
+
+
+def token_of(cls: type) -> str:
+    return f"{cls.__qualname__}@{id(cls):x}"
+
+
+class Classes:
+    """The classes that pickles may name. The client `learns` those of the data that it is given."""
+
+    def __init__(self, by_token: Mapping[str, type] | None = None, learns: bool = False) -> None:
+        self.by_token = dict(by_token or {})
+        self.tokens = {cls: token for token, cls in self.by_token.items()}
+        self.learns = learns
+        self.awkward: set[type] = set()  # Types that plain pickle has failed on.
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        before = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(before)
+
+
+_current: ContextVar[Classes] = ContextVar("classes")
+_NONE = Classes()
+
+
+def _resolve(token: str) -> type:
+    return _current.get().by_token[token]
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        if obj is _resolve:
+            return NotImplemented
+        if isinstance(obj, type):
+            classes = _current.get(_NONE)
+            if classes.learns and obj not in classes.tokens:
+                classes.tokens[obj] = token_of(obj)
+                classes.by_token[token_of(obj)] = obj
+            if obj in classes.tokens:
+                return _resolve, (classes.tokens[obj],)
+        return super().reducer_override(obj)
+
+
+def dumps(value: object) -> bytes:
+    classes = _current.get(_NONE)
+    if not classes.learns and type(value) not in classes.awkward:
+        try:
+            return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        except (pickle.PicklingError, AttributeError):
+            classes.awkward.add(type(value))
+    stream = io.BytesIO()
+    _Pickler(stream).dump(value)
+    return stream.getvalue()

@@ -1,0 +1,1 @@
+"""Partition, sort, spill and merge, over Arrow columns."""

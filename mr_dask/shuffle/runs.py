@@ -1,0 +1,97 @@
+"""Runs: pairs sorted by reducer and key, in a scratch file or, when small, in memory.
+
+A file holds blocks, each its length in eight bytes and then an Arrow IPC record batch. It is read
+by byte range, so no file stays open during a merge.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from mr_dask import storage
+from mr_dask.config import KB
+from mr_dask.errors import JobFailed
+from mr_dask.records import Numbers, Pairs, Sorted
+from mr_dask.records.pairs import cuts
+
+BLOCK_BYTES = 256 * KB
+
+
+@dataclass(frozen=True)
+class Run:
+    """Reducer `r` has `bounds[r:r + 2]`: rows of `pairs`, or else bytes of the file at `url`."""
+
+    bounds: Numbers
+    pairs: Pairs | None = None
+    url: str = ""
+    schema: Any = None
+    widest_block: int = 0
+
+    def segment(self, reducer: int) -> "Segment | None":
+        start, end = self.bounds[reducer : reducer + 2].tolist()
+        return Segment(self, start, end) if start < end else None
+
+
+class Segment:
+    """What is left to read of one reducer's share of a run."""
+
+    def __init__(self, run: Run, start: int, end: int) -> None:
+        self._run, self._start, self._end = run, start, end
+
+    @property
+    def exhausted(self) -> bool:
+        return self._start == self._end
+
+    @property
+    def least_memory(self) -> int:
+        """What a merge must be able to hold of it."""
+        return min(self._end - self._start, 2 * self._run.widest_block)
+
+    def read(self, size: int) -> list[Pairs]:
+        """The next blocks: one or more, of about `size` bytes in all."""
+        run, start = self._run, self._start
+        if run.pairs is not None:
+            self._start = self._end
+            return [run.pairs.slice(start, self._end)]
+        end = min(self._end, start + max(size, run.widest_block))
+        data = pa.py_buffer(storage.read_range(run.url, start, end))
+        if len(data) != end - start:
+            raise JobFailed(f"The scratch file {storage.shown(run.url)} was cut short.")
+        blocks, at = [], 0
+        while at + 8 < len(data):
+            length = int.from_bytes(data[at : at + 8], "little")
+            if at + 8 + length > len(data):
+                break
+            batch = pa.ipc.read_record_batch(data.slice(at + 8, length), run.schema)
+            blocks.append(Pairs(*batch.columns))
+            at += 8 + length
+        self._start += at
+        return blocks
+
+
+class RunFile:
+    """A scratch file that takes runs one after another. They can be read once it is closed."""
+
+    def __init__(self, url: str, stream: IO[bytes], beat: Callable[[], None]) -> None:
+        self._url, self._stream, self._beat = url, stream, beat
+        self._position = 0
+
+    def append(self, chunk: Sorted, bounds: Iterable[int]) -> Run:
+        self._beat()
+        sizes = chunk.unsorted.row_bytes()[chunk.order]
+        positions, schema, widest, start = [], None, 0, 0
+        for end in bounds:
+            for low, high in cuts(sizes[start:end], BLOCK_BYTES) if start < end else ():
+                block = chunk.unsorted.take(chunk.order[start + low : start + high])
+                batch = pa.record_batch([block.keys, block.values], ["key", "value"])
+                data, schema = batch.serialize(), batch.schema
+                self._stream.write(len(data).to_bytes(8, "little"))
+                self._stream.write(memoryview(data))
+                self._position += 8 + len(data)
+                widest = max(widest, 8 + len(data))
+            positions.append(self._position)
+            start = end
+        return Run(np.array(positions), None, self._url, schema, widest)
