@@ -1,0 +1,112 @@
+"""Compressed files, known by their endings, and input files as streams of their content."""
+
+import bz2
+import lzma
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from mr_dask import storage
+from mr_dask.config import CODECS
+from mr_dask.errors import JobFailed
+from mr_dask.formats.base import Piece
+
+_SIGNATURES = {
+    rb"PK(\x03\x04|\x05\x06)": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
+    rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": "a spreadsheet or other Office file. Save it as CSV",
+    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07|(?s:.{257})ustar(\x00|  \x00)": "an archive. Unpack it",
+    rb"PAR1\x15": "a Parquet file. Read it with format='parquet' (--input-format parquet)",
+    rb"%PDF-\d\.\d\r?\n?%[\x80-\xff]": "a PDF file",
+    rb"SEQ[\x04-\x06]": "a Hadoop SequenceFile. Convert it with Hadoop's `fs -text`",
+    rb"\x1f\x8b\x08": "gzip data. Give it the ending .gz",
+    rb"BZh[1-9]1AY&SY": "bzip2 data. Give it the ending .bz2",
+    rb"\xfd7zXZ\x00": "xz data. Give it the ending .xz",
+    rb"\x28\xb5\x2f\xfd": "zstd data. Give it the ending .zst",
+}
+
+
+def codec_of(url: str) -> str | None:
+    name = url.lower().replace(".zstd", ".zst")
+    return next((codec for codec, (ending, _) in CODECS.items() if name.endswith(ending)), None)
+
+
+def refuse_binary(piece: Piece, head: bytes) -> None:
+    """Fail if a file that was given as text starts as some other kind of file does."""
+    for signature, what in _SIGNATURES.items():
+        if re.match(signature, head):
+            raise JobFailed(f"{piece.name} is not text but {what}.")
+
+
+@contextmanager
+def open_input(piece: Piece) -> Iterator[Any]:
+    """The file's content. It fails by name if the file is damaged, or is not as it was listed."""
+    codec = codec_of(piece.file.url)
+    _check_unchanged(piece)
+    try:
+        with ExitStack() as stack:
+            stream: Any = stack.enter_context(storage.open_file(piece.file.url))
+            if codec and not piece.file.size:
+                raise EOFError("it is empty")
+            if codec == "xz":
+                stream = stack.enter_context(lzma.open(stream))
+            elif codec:
+                # Arrow's gzip codec reads the zlib format too.
+                name = {"bzip2": "bz2", "deflate": "gzip"}.get(codec, codec)
+                stream = stack.enter_context(pa.CompressedInputStream(stream, name))
+            yield stream
+    except Exception as error:
+        _check_unchanged(piece)
+        if codec and _is_damage(error):
+            raise JobFailed(f"{piece.name} is cut short or is not {codec} data: {error}") from None
+        raise
+    _check_unchanged(piece)
+
+
+def _is_damage(error: Exception) -> bool:
+    from_arrow = type(error) is OSError and error.errno is None
+    return from_arrow or isinstance(error, EOFError | lzma.LZMAError)
+
+
+def _check_unchanged(piece: Piece) -> None:
+    now = storage.entry(piece.file.url)
+    if now != piece.file:
+        raise JobFailed(f"{piece.name} {'changed' if now else 'vanished'} while the job ran.")
+
+
+class Compressor(Protocol):
+    def compress(self, data: Any, /) -> Any: ...
+
+    def flush(self) -> Any: ...
+
+
+class _Plain:
+    def compress(self, data: Any) -> Any:
+        return data
+
+    def flush(self) -> Any:
+        return b""
+
+
+class _Zstd:
+    """A frame for each write, and an empty one last, so that an empty part is valid too."""
+
+    def compress(self, data: Any) -> Any:
+        return pa.compress(data, "zstd", asbytes=True)
+
+    def flush(self) -> Any:
+        return self.compress(b"")
+
+
+def compressor(codec: str | None) -> Compressor:
+    """No codec writes a time or a name, so the same pairs give the same bytes."""
+    if codec in ("gzip", "deflate"):
+        return zlib.compressobj(wbits=31 if codec == "gzip" else 15)
+    if codec == "bzip2":
+        return bz2.BZ2Compressor()
+    if codec == "xz":
+        return lzma.LZMACompressor(preset=3)
+    return _Zstd() if codec else _Plain()

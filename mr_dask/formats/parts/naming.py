@@ -1,0 +1,142 @@
+"""Pairs as a table with named, typed columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mr_dask.errors import BadRecord, brief
+from mr_dask.records import Array, Pairs, columns, to_python
+
+Columns = Mapping[str, Any] | None
+DEFAULT_COLUMNS = {"key": None, "value": None}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How columns make a pair again: each side's tuple type, or None if it has no column."""
+
+    key: Any
+    value: Any
+
+    def pairs(self, arrays: list[Array]) -> Pairs:
+        rest = map(columns.from_arrow, arrays)
+        key, value = (
+            pa.nulls(len(arrays[0])) if kind is None else columns.from_leaves(kind, rest)
+            for kind in (self.key, self.value)
+        )
+        return Pairs(key, value)
+
+
+WHOLE = Shape(pa.null(), pa.null())
+
+
+def named(pairs: Pairs, names: Columns) -> tuple[dict[str, Array], Shape]:
+    """One column for each name, in its type if it has one. Tuples are flattened to fit."""
+    arrays, shape = _fields(pairs, names)
+    kinds = names or DEFAULT_COLUMNS
+    fitted = {
+        name: array if kind is None else _fitted(array, name, kind)
+        for (name, kind), array in zip(kinds.items(), arrays, strict=True)
+    }
+    return fitted, shape
+
+
+def _fields(pairs: Pairs, names: Columns) -> tuple[list[Array], Shape]:
+    if names is None:
+        return [pairs.keys, pairs.values], WHOLE
+    if not len(pairs):
+        return [pa.nulls(0)] * len(names), WHOLE
+    sides = [_as_tuples(side) for side in (pairs.keys, pairs.values)]
+    for kept in (sides, [None if side.type == pa.null() else side for side in sides]):
+        leaves = [leaf for side in kept if side is not None for leaf in columns.leaves(side)]
+        if len(leaves) == len(names):
+            return leaves, Shape(*(None if side is None else _nesting(side.type) for side in kept))
+    if len(names) == 2:
+        return [pairs.keys, pairs.values], WHOLE
+    raise BadRecord(
+        f"{brief(next(iter(pairs.slice(0, 1))))} does not fit the {len(names)} columns "
+        f"{list(names)}: each field of the key and the value needs a name",
+        0,
+    )
+
+
+def _as_tuples(column: Array) -> Array:
+    """Named tuples, which are pickled, as plain ones."""
+    if column.type != columns.OBJECT:
+        return column
+    items = to_python(column)
+    if all(isinstance(item, tuple) for item in items):
+        return columns.from_python(list(map(tuple, items)))
+    return column
+
+
+def _nesting(kind: Any) -> Any:
+    if not columns.is_tuple(kind):
+        return pa.null()
+    return pa.struct([(field.name, _nesting(field.type)) for field in kind])
+
+
+def _fitted(column: Array, name: str, kind: Any) -> Array:
+    try:
+        return convert(column, kind)
+    except ValueError:
+        low, high = 0, len(column) - 1
+        while low < high:
+            middle = (low + high) // 2
+            try:
+                convert(column[low : middle + 1], kind)
+                low = middle + 1
+            except ValueError:
+                high = middle
+        value = brief(columns.item(column, low))
+        raise BadRecord(f"{value} does not fit the column {name!r} of type {kind}", low) from None
+
+
+def convert(column: Array, kind: Any) -> Array:
+    """A column in another type. It raises `ValueError` if that would change what a value means."""
+    try:
+        if column.type == columns.OBJECT and (pa.types.is_decimal(kind) or pa.types.is_map(kind)):
+            return pa.array(to_python(column), kind)
+        column = columns.plain(column)
+        if column.null_count == len(column):
+            return pa.nulls(len(column), kind)
+        if not _alike(column.type, kind):
+            raise ValueError(f"{column.type} is not {kind}")
+        result = column.cast(kind)
+    except (pa.ArrowException, OverflowError, TypeError) as error:
+        raise ValueError(str(error)) from None
+    if pa.types.is_floating(kind) and pa.types.is_floating(column.type):
+        if not pc.is_inf(result.cast(pa.float64())).equals(pc.is_inf(column)):
+            raise ValueError(f"a number is too large for {kind}")
+    elif pa.types.is_date(kind) and not result.cast(column.type).equals(column):
+        raise ValueError("a date has no time of day")
+    return result
+
+
+def _alike(source: Any, target: Any) -> bool:
+    """Arrow also casts "007" to 7, True to 1 and a struct to some of its fields."""
+    types = pa.types
+    if source in (pa.null(), target):
+        return True
+    if types.is_dictionary(target):
+        return _alike(source, target.value_type)
+    if types.is_struct(source) and types.is_struct(target):
+        if columns.is_tuple(source) and source.num_fields != target.num_fields:
+            return False
+        return all(f.name in target.names and _alike(f.type, target[f.name].type) for f in source)
+    if hasattr(source, "value_type") and hasattr(target, "value_type"):
+        return _alike(source.value_type, target.value_type)
+    families = (
+        (types.is_integer, types.is_floating, types.is_decimal),
+        (types.is_string, types.is_large_string),
+        (types.is_binary, types.is_large_binary, types.is_fixed_size_binary),
+        (types.is_timestamp, types.is_date),
+        (types.is_time,),
+        (types.is_duration,),
+    )
+    return any(
+        all(any(is_a(k) for is_a in family) for k in (source, target)) for family in families
+    )

@@ -1,0 +1,164 @@
+"""Parquet parts. All parts of an output end up with one schema."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mr_dask import storage
+from mr_dask.config import MB
+from mr_dask.errors import BadRecord, JobFailed
+from mr_dask.formats.parquet import Parquet
+from mr_dask.formats.parts.base import Part
+from mr_dask.formats.parts.naming import DEFAULT_COLUMNS, WHOLE, Columns, Shape, convert, named
+from mr_dask.records import Batch, Numbers, Pairs, columns
+
+_ROW_GROUP_BYTES = 16 * MB
+_REMEDY = "Write one type, or give it with `columns`"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The Parquet files that lie end to end in a part: where each ends, and its schema.
+
+    There is one, unless the types widened on the way. `unify` then makes one of them.
+    """
+
+    files: tuple[tuple[int, Any], ...]
+    shapes: frozenset[Shape]
+
+
+class ParquetWriter:
+    def __init__(self, stream: IO[bytes], names: Columns, codec: str | None) -> None:
+        self._stream, self._names, self._codec = stream, names, codec or "snappy"
+        self._schema = _declared(names)
+        self._writer: Any = None
+        self._held: list[Any] = []
+        self._held_bytes = 0
+        self._files: list[tuple[int, Any]] = []
+        self._shapes: set[Shape] = set()
+
+    def write(self, pairs: Pairs) -> None:
+        arrays, shape = named(pairs, self._names)
+        kinds = self._names or DEFAULT_COLUMNS
+        try:
+            table = pa.table({n: a if kinds[n] else columns.plain(a) for n, a in arrays.items()})
+            schema = _widened([self._schema, table.schema])
+            if schema != self._schema:
+                self._end_file()
+                self._schema = schema
+            self._held.append(_conformed(table, schema))
+        except ValueError as error:
+            raise BadRecord(f"{error}. {_REMEDY}", getattr(error, "row", 0)) from None
+        self._shapes.add(shape)
+        self._held_bytes += table.nbytes
+        if self._held_bytes > _ROW_GROUP_BYTES:
+            self._write_row_group()
+
+    def _write_row_group(self) -> None:
+        if self._held:
+            self._open().write_table(pa.concat_tables(self._held))
+        self._held, self._held_bytes = [], 0
+
+    def _open(self) -> Any:
+        if self._writer is None:
+            try:
+                self._writer = pq.ParquetWriter(self._stream, self._schema, compression=self._codec)
+            except pa.ArrowNotImplementedError as error:
+                raise JobFailed(f"{error} {_REMEDY}.") from None
+        return self._writer
+
+    def _end_file(self) -> None:
+        self._write_row_group()
+        if self._writer is not None:
+            self._writer.close()
+            self._writer = None
+            self._files.append((self._stream.tell(), self._schema))
+
+    def finish(self) -> Layout:
+        self._open()
+        self._end_file()
+        return Layout(tuple(self._files), frozenset(self._shapes))
+
+
+def _declared(names: Columns) -> Any:
+    return pa.schema([(n, kind or pa.null()) for n, kind in (names or DEFAULT_COLUMNS).items()])
+
+
+def _widened(schemas: list[Any]) -> Any:
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise ValueError(f"the types do not fit one Parquet column ({error})") from None
+
+
+def _conformed(table: Any, schema: Any) -> Any:
+    if table.schema == schema:
+        return table
+    arrays = [convert(table[field.name].combine_chunks(), field.type) for field in schema]
+    return pa.table(arrays, schema=schema)
+
+
+def unify(parts: list[Part], codec: str | None) -> list[Part]:
+    """Write again, beside itself, each part whose schema is not the widest."""
+    try:
+        schema = _widened([schema for part in parts for _, schema in part.detail.files])
+        return [
+            part if [s for _, s in part.detail.files] == [schema] else _rewrite(part, schema, codec)
+            for part in parts
+        ]
+    except ValueError as error:
+        raise JobFailed(f"The parts cannot share one schema: {error}. {_REMEDY}.") from None
+
+
+def _rewrite(part: Part, schema: Any, codec: str | None) -> Part:
+    url = f"{part.url}.unified"
+    with storage.open_file(url, "wb") as stream:
+        with pq.ParquetWriter(stream, schema, compression=codec or "snappy") as writer:
+            for table in _tables(part):
+                writer.write_table(_conformed(table, schema))
+        size = stream.tell()
+    return replace(part, url=url, size=size, detail=replace(part.detail, files=((size, schema),)))
+
+
+class _Window(io.RawIOBase):
+    """A range of a stream, as a file of its own."""
+
+    def __init__(self, stream: IO[bytes], start: int, end: int) -> None:
+        self._stream, self._start, self._end = stream, start, end
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origin = (self._start, self._stream.tell(), self._end)[whence]
+        return self._stream.seek(origin + offset) - self._start
+
+    def read(self, size: int = -1) -> bytes:
+        return self._stream.read(size)
+
+
+def _tables(part: Part) -> Iterator[Any]:
+    start = 0
+    with storage.open_file(part.url) as stream:
+        for end, _ in part.detail.files:
+            file = pq.ParquetFile(_Window(stream, start, end))
+            for group in range(file.num_row_groups):
+                yield file.read_row_group(group, use_threads=False)
+            start = end
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredParquet(Parquet):
+    shape: Shape
+
+    @classmethod
+    def of(cls, parts: list[Part]) -> "StoredParquet":
+        shapes = {shape for part in parts for shape in part.detail.shapes} or {WHOLE}
+        if len(shapes) > 1:
+            raise JobFailed("This output's keys have several lengths. Read it with pandas.")
+        return cls(shape=shapes.pop())
+
+    def batch(self, rows: Any, numbers: Numbers, first: int) -> Batch:
+        pairs = self.shape.pairs(rows.columns)
+        return Batch(pairs.keys, pairs.values, numbers)

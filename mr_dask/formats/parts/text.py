@@ -1,0 +1,208 @@
+"""Text parts: `key TAB value NEWLINE`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mr_dask.config import BATCH_BYTES
+from mr_dask.errors import BadRecord, JobFailed, brief
+from mr_dask.formats.base import Piece, Reading
+from mr_dask.formats.blocks import raw_blocks
+from mr_dask.formats.compression import compressor
+from mr_dask.formats.lines import Lines
+from mr_dask.formats.parts.base import Part
+from mr_dask.records import (
+    Array,
+    Batch,
+    Numbers,
+    Pairs,
+    Spans,
+    columns,
+    from_python,
+    to_arrow,
+    to_numpy,
+)
+from mr_dask.records.arrays import is_text, text_buffers
+
+_READABLE = (pa.string(), pa.binary(), pa.int64(), pa.float64(), pa.bool_(), pa.null())
+_PARQUET = "Use output_format='parquet' (--format parquet)"
+
+
+def _constant(data: bytes) -> Any:
+    return from_python([data])[0]
+
+
+def joined(fields: Sequence[Array | bytes]) -> Array:
+    """`binary` columns and constants, end to end in each row. A null counts as empty."""
+    pieces = [_constant(f) if isinstance(f, bytes) else f for f in [*fields, b""]]
+    return pc.binary_join_element_wise(*pieces, null_handling="replace", null_replacement="")
+
+
+def as_text(column: Array) -> Array:
+    """A column's fields as `binary`, as `str` would give them. Nulls stay."""
+    kind = column.type
+    if is_text(kind) or kind == pa.null():
+        return column.cast(pa.binary())
+    if kind == pa.int64():
+        return column.cast(pa.string()).view(pa.binary())
+    if kind == pa.float64() and not column.null_count:
+        return _floats(column)
+    if columns.is_tuple(kind) and not column.null_count:
+        fields = [piece for field in column.flatten() for piece in (b"\t", as_text(field))]
+        return joined(fields[1:])
+    texts = []
+    for row, value in enumerate(columns.to_python(column)):
+        try:
+            texts.append(None if value is None else _field(value))
+        except UnicodeEncodeError:
+            raise BadRecord(f"{brief(value)} is not Unicode text", row) from None
+    return from_python(texts).cast(pa.binary())
+
+
+def _field(value: Any) -> bytes:
+    if isinstance(value, tuple):
+        return b"\t".join(b"" if field is None else _field(field) for field in value)
+    if isinstance(value, set | frozenset) and value:
+        # Python lists a set of strings in another order in each process.
+        return ("{" + ", ".join(sorted(map(repr, value))) + "}").encode()
+    return bytes(value) if isinstance(value, bytes) else str(value).encode()
+
+
+def _floats(column: Array) -> Array:
+    """Arrow's digits are those of `repr`, but it drops ".0" and turns to exponents elsewhere."""
+    numbers = to_numpy(column)
+    text = column.cast(pa.string()).view(pa.binary())
+    text = pc.if_else(to_arrow(numbers == np.trunc(numbers)), joined([text, b".0"]), text)
+    odd = ~((abs(numbers) >= 1e-4) & (abs(numbers) < 1e9)) & (numbers != 0)
+    if odd.any():
+        exact = from_python([repr(number).encode() for number in numbers[odd].tolist()])
+        text = pc.replace_with_mask(text, to_arrow(odd), exact)
+    return text
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The types of a part's keys and values, and why it cannot be read back, if so."""
+
+    types: frozenset[tuple[Any, Any]]
+    flaw: str | None
+
+
+class TextWriter:
+    def __init__(self, stream: IO[bytes], separator: str, codec: str | None) -> None:
+        self._stream, self._compressor = stream, compressor(codec)
+        self._separator = separator.encode(errors="surrogateescape")
+        self._types: set[tuple[Any, Any]] = set()
+        self._flaw: str | None = None
+
+    def write(self, pairs: Pairs) -> None:
+        self._types.add((pairs.keys.type, pairs.values.type))
+        # Pieces that fit the processor's cache are joined, checked and copied faster.
+        step = max(1, len(pairs) * BATCH_BYTES // max(pairs.nbytes, 1))
+        for start in range(0, len(pairs), step):
+            try:
+                self._write(pairs.slice(start, start + step))
+            except BadRecord as error:
+                raise BadRecord(str(error), start + (error.row or 0)) from None
+
+    def _write(self, pairs: Pairs) -> None:
+        keys, values = as_text(pairs.keys), as_text(pairs.values)
+        separator: Any = self._separator
+        if keys.null_count or values.null_count:
+            both = pc.and_(keys.is_valid(), values.is_valid())
+            separator = pc.if_else(both, _constant(separator), _constant(b""))
+        data, offsets = text_buffers(joined([keys, separator, values, b"\n"]))
+        if np.count_nonzero(data == 10) != len(pairs) or (data == 13).any():
+            breaks = np.setdiff1d(np.flatnonzero((data == 10) | (data == 13)), offsets[1:] - 1)
+            row = int(np.searchsorted(offsets, breaks[0], side="right")) - 1
+            (pair,) = pairs.slice(row, row + 1)
+            raise BadRecord(f"{brief(pair)} holds a line end, which text cannot. {_PARQUET}", row)
+        self._flaw = self._flaw or _flaw(pairs, self._separator)
+        self._stream.write(self._compressor.compress(data.data))
+
+    def finish(self) -> Layout:
+        self._stream.write(self._compressor.flush())
+        return Layout(frozenset(self._types), self._flaw)
+
+
+def _flaw(pairs: Pairs, separator: bytes) -> str | None:
+    keys, values = _present(pairs.keys), _present(pairs.values)
+    fields = keys + values
+    if any(field.type not in _READABLE for field in fields):
+        return "it holds mixed types, or more than text, numbers and tuples of them"
+    # Only a whole value may be missing, as its tab is then missing too.
+    lone_value = keys and len(values) == 1 and not columns.is_tuple(pairs.values.type)
+    checked = keys if lone_value else fields
+    if any(field.null_count and field.type != pa.null() for field in checked):
+        return "it holds None beside other values"
+    for field in keys if lone_value else fields[:-1]:
+        if is_text(field.type):
+            data = text_buffers(field)[0]
+            if (data == 9).any() or (separator != b"\t" and (data == separator[0]).any()):
+                return "a field holds the separator"
+    if separator != b"\t" and not all(is_text(key.type) for key in keys):
+        return "its separator is not a tab"
+    return None
+
+
+def _present(column: Array) -> list[Array]:
+    return [] if column.type == pa.null() else columns.leaves(column)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredText(Lines):
+    key_type: Any
+    value_type: Any
+    separator: bytes
+
+    @classmethod
+    def of(cls, parts: list[Part], separator: str) -> "StoredText":
+        layouts: list[Layout] = [part.detail for part in parts]
+        flaw = next((layout.flaw for layout in layouts if layout.flaw), None)
+        types = {pair for layout in layouts for pair in layout.types} or {(pa.null(), pa.null())}
+        if len(types) == 2 and len(typed := {t for t in types if t[1] != pa.null()}) == 1:
+            ((key, value),) = typed
+            if key != pa.null() and not columns.is_tuple(value) and (key, pa.null()) in types:
+                types = typed
+        if flaw or len(types) > 1:
+            raise JobFailed(
+                "This text output cannot be read back as it was written: "
+                f"{flaw or 'it holds mixed types'}. {_PARQUET}, or run the job with no output."
+            )
+        ((key, value),) = types
+        return cls(
+            key_type=key, value_type=value, separator=separator.encode(errors="surrogateescape")
+        )
+
+    def read(self, piece: Piece, reading: Reading) -> Iterator[Batch]:
+        sides = (self.key_type, self.value_type)
+        keys, values = ([] if kind == pa.null() else columns.leaf_types(kind) for kind in sides)
+        kinds = keys + values
+        for _, block in raw_blocks(piece, "utf-8"):
+            lines = rest = Spans.lines(block, decoded=False)
+            fields = []
+            present: Numbers | None = None
+            for number, kind in enumerate(kinds, 1):
+                field, valid = rest, present
+                if number < len(kinds):
+                    field, rest, present = rest.cut(
+                        self.separator if number == len(keys) else b"\t"
+                    )
+                fields.append(_parsed(field.to_arrow(valid), kind))
+            leaves = iter(fields)
+            key, value = (
+                pa.nulls(len(lines)) if kind == pa.null() else columns.from_leaves(kind, leaves)
+                for kind in sides
+            )
+            reading.lines += len(lines)
+            yield Batch(key, value, np.arange(reading.lines - len(lines), reading.lines), lines)
+
+
+def _parsed(text: Array, kind: Any) -> Array:
+    if kind == pa.null():
+        return pa.nulls(len(text))
+    return text if kind == pa.binary() else text.view(pa.string()).cast(kind)

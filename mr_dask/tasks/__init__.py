@@ -1,0 +1,1 @@
+"""One map task, one reduce task: plain functions that need no cluster."""

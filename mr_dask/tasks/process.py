@@ -1,0 +1,89 @@
+"""What the tasks in one process share: who is running, and local copies of side files."""
+
+import atexit
+import gc
+import shutil
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mr_dask import storage
+from mr_dask.api import Task
+from mr_dask.tasks.work import Work
+
+# At Python's own threshold, collections take most of a record job's time.
+_GC_THRESHOLD = 100_000
+
+_changed = threading.Condition()
+_running: dict[int, Task] = {}
+_ended: deque[str] = deque(maxlen=1000)
+_gc_before = gc.get_threshold()
+
+_copying = threading.Lock()
+_copies: dict[str, Path] = {}
+
+
+@contextmanager
+def running(task: Task) -> Iterator[None]:
+    global _gc_before
+    with _changed:
+        if task.run_id in _ended:
+            task.stop()
+        if not _running:
+            _gc_before = gc.get_threshold()
+            gc.set_threshold(_GC_THRESHOLD)
+        _running[id(task)] = task
+    try:
+        task.beat()
+        yield
+    finally:
+        with _changed:
+            del _running[id(task)]
+            if not _running:
+                gc.set_threshold(*_gc_before)
+            _changed.notify_all()
+
+
+def end_job(run_id: str, patience: float) -> bool:
+    """Stop a job's tasks and forget its side files. False if a task outlasts `patience` seconds."""
+
+    def tasks() -> list[Task]:
+        return [task for task in _running.values() if task.run_id == run_id]
+
+    with _changed:
+        _ended.append(run_id)
+        for task in tasks():
+            task.stop()
+        stopped = _changed.wait_for(lambda: not tasks(), patience)
+    _drop_copies(run_id)
+    return stopped
+
+
+def side_files(work: Work) -> dict[str, Path]:
+    """A job's side files on this host. The first task to ask fetches them."""
+    if not work.side_files:
+        return {}
+    with _copying:
+        if work.run_id not in _copies:
+            folder = _copies[work.run_id] = Path(tempfile.mkdtemp(prefix="mr-dask-files-"))
+            try:
+                for name, url in work.side_files.items():
+                    storage.copy(url, storage.absolute(folder / name))
+            except BaseException:
+                _drop_copies(work.run_id)
+                raise
+        return {name: _copies[work.run_id] / name for name in work.side_files}
+
+
+def _drop_copies(run_id: str) -> None:
+    if folder := _copies.pop(run_id, None):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@atexit.register
+def _drop_all_copies() -> None:
+    for run_id in list(_copies):
+        _drop_copies(run_id)

@@ -1,0 +1,163 @@
+"""Drive a reducer, a combiner or an aggregate over sorted pairs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any, NoReturn
+
+import numpy as np
+
+from mr_dask.api import Aggregate, Context
+from mr_dask.api.context import Skip
+from mr_dask.api.steps import Groups, entry_point
+from mr_dask.config import BATCH_ROWS
+from mr_dask.errors import BadRecord, brief
+from mr_dask.records import Array, Pairs, Sorted, columns, to_python
+from mr_dask.tasks import blame
+from mr_dask.tasks.driver import Driver
+
+
+class Values:
+    """One key's values. They stream past, so they can be read once."""
+
+    __slots__ = ("rest",)
+    rest: Iterator[Any] | None
+
+    def __iter__(self) -> Iterator[Any]:
+        rest = self.rest or _refuse_second_pass()
+        self.rest = None
+        return rest
+
+    def __next__(self) -> Any:
+        return next(self.rest or _refuse_second_pass())
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("`values` cannot be written as it is: write list(values)")
+
+
+def _refuse_second_pass() -> NoReturn:
+    raise RuntimeError("`values` can be read only once. For two passes, use values = list(values)")
+
+
+@contextmanager
+def blaming_keys(role: str, keys: Callable[[], Array]) -> Iterator[None]:
+    """For a step that works on many keys at once. A `BadRecord`'s row is that of its key."""
+    try:
+        yield
+    except Exception as error:
+        row = error.row if isinstance(error, BadRecord) else None
+        key = "" if row is None else f" on the key {brief(columns.item(keys(), row))}"
+        raise blame.failure(f"The {role} failed{key}", error) from None
+
+
+def merged_partials(aggregate: Aggregate, chunk: Sorted) -> Pairs:
+    """One partial result for each group."""
+    if len(chunk.starts) == len(chunk):
+        return Pairs(chunk.first_keys, chunk.values)
+    groups = Groups(np.repeat(np.arange(len(chunk.starts)), chunk.sizes), len(chunk.starts))
+    with blaming_keys("aggregate", lambda: chunk.first_keys):
+        return Pairs(chunk.first_keys, aggregate.merge_batch(groups, chunk.values))
+
+
+class Reducing(Driver):
+    def __init__(self, step: Any, context: Context, role: str) -> None:
+        super().__init__(step, context, role)
+        self._keys: list[Any] = []
+
+    def run(self, chunks: Iterable[Sorted]) -> None:
+        if isinstance(self.step, Aggregate):
+            self._aggregate(chunks)
+            return
+        self.hook("setup")
+        if entry_point(self.step) == "reduce":
+            self._by_key(self.guarded(_in_slices(chunks)))
+        else:
+            with self.calling("reduce_stream"):
+                self.step.reduce_stream(self.guarded(chunks), self.context)
+        self._keys = []
+        self.hook("cleanup")
+
+    def _aggregate(self, chunks: Iterable[Sorted]) -> None:
+        last = Pairs.concat([])
+        for chunk in chunks:
+            partials = merged_partials(self.step, chunk)
+            if chunk.continues:
+                both = Pairs.concat([last, partials.slice(0, 1)])
+                last = merged_partials(self.step, Sorted(both, np.arange(2), np.zeros(1, int)))
+                partials = partials.slice(1, len(partials))
+            if len(partials):
+                self._finish(last)
+                self._finish(partials.slice(0, len(partials) - 1))
+                last = partials.slice(len(partials) - 1, len(partials))
+        self._finish(last)
+
+    def _finish(self, partials: Pairs) -> None:
+        if len(partials):
+            with blaming_keys("aggregate", lambda: partials.keys):
+                finished = Pairs(partials.keys, self.step.finish_batch(partials.values))
+            with self.calling("finish"):
+                self.context.write_pairs(finished)
+
+    def _by_key(self, chunks: Iterator[Sorted]) -> None:
+        function, with_context = self.per_record("reduce")
+        context, write_all = self.context, self.write_all
+        marks, written = context.outbox.marks, context.outbox.keys
+        following = next(chunks, None)
+
+        def continued() -> Iterator[list[Any]]:
+            """The last group's values from later chunks. It leaves the rest in `following`."""
+            nonlocal following
+            while (following := next(chunks, None)) is not None and following.continues:
+                if len(following.starts) == 1:
+                    yield to_python(following.values)
+                    continue
+                end = int(following.starts[1])
+                head, following = following.slice(0, end), following.slice(end, len(following))
+                yield to_python(head.values)
+                return
+
+        while following is not None:
+            chunk, later = following, continued()
+            self._keys = to_python(chunk.first_keys)
+            items, starts = to_python(chunk.values), chunk.starts.tolist()
+            ends = [*starts[1:], None]
+            rest = iter(starts)
+            self.task.pending = (starts, rest)
+            self.task.beat()
+            for key, start, end in zip(self._keys, rest, ends, strict=False):
+                marks.append(len(written))
+                values = Values()
+                if end is None:
+                    values.rest = chain(items[start:], chain.from_iterable(later))
+                else:
+                    values.rest = iter(items[start:end])
+                try:
+                    pairs = (
+                        function(key, values, context) if with_context else function(key, values)
+                    )
+                    if pairs is not None:
+                        write_all(pairs)
+                except BaseException as error:
+                    self.check(error)
+                    if not isinstance(error, Skip):
+                        raise self._failure_at(key, error) from None
+                    self.count_skip(error)
+                    self.take_back()
+            self.flush()
+            for _ in later:
+                pass
+
+    def _failure_at(self, key: Any, error: BaseException) -> BaseException:
+        return blame.failure(f"The {self.role} failed on the key {brief(key)}", error)
+
+    def unwritable(self, record: int, error: BadRecord) -> BaseException:
+        if record < 0 or not self._keys:
+            return super().unwritable(record, error)
+        return self._failure_at(self._keys[record], error)
+
+
+def _in_slices(chunks: Iterable[Sorted]) -> Iterator[Sorted]:
+    """As Python objects, values take many times the room."""
+    for chunk in chunks:
+        for start in range(0, len(chunk), BATCH_ROWS):
+            yield chunk.slice(start, min(start + BATCH_ROWS, len(chunk)))
