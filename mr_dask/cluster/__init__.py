@@ -1,0 +1,1 @@
+"""The bag graph, the client and the progress bars. No other layer imports Dask."""

@@ -1,0 +1,131 @@
+"""Run a job, or a chain of jobs, from a command line."""
+
+import argparse
+import gc
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NoReturn, Protocol
+
+from mr_dask import storage
+from mr_dask.api import JobSpec
+from mr_dask.command import options as common
+from mr_dask.errors import BadRecord, JobFailed
+from mr_dask.formats.parts.text import TextWriter
+from mr_dask.run import runner
+from mr_dask.run.commit import check_output
+from mr_dask.run.result import Result
+
+
+class HasSpec(Protocol):
+    @property
+    def spec(self) -> JobSpec: ...
+
+
+@dataclass(frozen=True)
+class CommandLine:
+    """What a script's `steps` function is given. `args` holds the parsed options.
+
+    `output` is None when the result is to be printed.
+    """
+
+    inputs: list[Any]
+    output: str | None
+    args: argparse.Namespace
+
+    def run(self, job: HasSpec, inputs: Any) -> Result:
+        """Run a job of the chain, to a temporary result."""
+        return self._run(self._spec(job.spec, common.JOB_OPTIONS), inputs, None)
+
+    def finish(self, job: HasSpec, inputs: Any) -> Result:
+        """Run the last job, to the output or to standard output."""
+        spec = self._spec(job.spec, common.JOB_OPTIONS + common.OUTPUT_OPTIONS)
+        result = self._run(spec, inputs, self.output)
+        if self.output is None:
+            _print(result)
+        return result
+
+    def _spec(self, spec: JobSpec, names: Sequence[str]) -> JobSpec:
+        given = {name: value for name in names if (value := getattr(self.args, name)) is not None}
+        return spec.changed(dict(self.args.conf), **given)
+
+    def _run(self, spec: JobSpec, inputs: Any, output: str | None) -> Result:
+        args = self.args
+        return runner.run(
+            spec,
+            inputs,
+            output,
+            where=common.where_of(args),
+            overwrite=args.overwrite,
+            scratch=args.scratch,
+            quiet=args.quiet,
+        )
+
+
+def _print(result: Result) -> None:
+    sys.stdout.flush()
+    writer = TextWriter(sys.stdout.buffer, result.spec.settings.separator, None)
+    try:
+        with result.stored()[2].in_use():
+            for pairs in result.batches():
+                writer.write(pairs)
+        sys.stdout.buffer.flush()
+    except BadRecord as error:
+        raise JobFailed(f"{error}.") from None
+    except BrokenPipeError:  # As into `head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def main(
+    job: HasSpec,
+    argv: Sequence[str] | None,
+    sample: Any,
+    options: Callable[[argparse.ArgumentParser], object] | None,
+    steps: Callable[[CommandLine], object] | None,
+) -> NoReturn:
+    script = sys.modules["__main__"]
+    parser = common.job_parser(script.__doc__, sample is not None)
+    if script.__spec__:
+        parser.prog = f"python -m {script.__spec__.name}"
+    if options:
+        options(parser)
+    args = parser.parse_intermixed_args(argv)
+    if len(args.paths) == 1 or (not args.paths and sample is None):
+        parser.error("give one or more inputs and then an output folder, or - to print the result")
+    *inputs, output = args.paths or [*(sample if isinstance(sample, list) else [sample]), "-"]
+    command = CommandLine(inputs, None if output == "-" else output, args)
+    try:
+        common.where_of(args)
+        command._spec(job.spec, common.JOB_OPTIONS + common.OUTPUT_OPTIONS)
+        if output == "-" and (args.output_format == "parquet" or args.compression):
+            raise ValueError("--format parquet and --compression need an output folder")
+    except ValueError as error:
+        parser.error(str(error))
+    try:
+        with as_a_program():
+            if command.output is not None:
+                check_output(storage.absolute(command.output), args.overwrite)
+            if steps:
+                steps(command)
+            else:
+                command.finish(job, inputs)
+    except JobFailed as error:
+        sys.exit(f"Error: {error}")
+    sys.exit(0)
+
+
+@contextmanager
+def as_a_program() -> Iterator[None]:
+    """Ctrl-C and a polite kill both end the job tidily, as a `JobFailed`."""
+    # What is imported by now lives to the end. Collecting it takes a tenth of a small job's time.
+    gc.freeze()
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise JobFailed("The job was interrupted.") from None
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,1 @@
+"""The plan, the commit and the result."""

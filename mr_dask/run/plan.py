@@ -1,0 +1,138 @@
+"""From a job and its inputs to splits."""
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any
+
+from mr_dask import formats
+from mr_dask.api import Aggregate, Input, JobSpec, TotalOrder
+from mr_dask.api.steps import entry_point
+from mr_dask.cluster.graph import is_bag
+from mr_dask.config import MB
+from mr_dask.errors import JobRefused
+from mr_dask.formats import memory
+from mr_dask.formats.base import Format, Piece, Split, default_split_size
+from mr_dask.formats.compression import codec_of
+from mr_dask.formats.listing import list_files
+from mr_dask.records.pickling import Classes
+from mr_dask.run.result import Result
+from mr_dask.tasks.work import Program, Source
+
+# Below this, starting processes takes longer than Python's lock on the interpreter costs.
+_THREADS_UP_TO = 8 * MB
+
+
+@dataclass
+class Plan:
+    spec: JobSpec
+    sources: list[Source] = field(default_factory=list)
+    splits: list[Split] = field(default_factory=list)
+    bags: dict[int, Any] = field(default_factory=dict)
+    #: The files that the job reads, and the earlier results that own some of them.
+    files: list[Piece] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def program(self) -> Program:
+        return Program(self.spec, tuple(self.sources))
+
+    @property
+    def needs_processes(self) -> bool:
+        """Whether Python code would keep threads waiting for each other for long."""
+        pieces = [piece for split in self.splits for piece in split.pieces]
+        size = sum(piece.size * (4 if codec_of(piece.file.url) else 1) + 1000 for piece in pieces)
+        spec = self.spec
+        steps = [source.mapper for source in self.sources]
+        steps += [spec.combiner, spec.reducer, spec.partitioner] if spec.reducers else []
+        slow = any(map(_holds_gil, steps)) or any(s.format.holds_gil for s in self.sources)
+        return slow and (size > _THREADS_UP_TO or bool(self.bags))
+
+
+def _holds_gil(step: Any) -> bool:
+    if step is None or isinstance(step, TotalOrder):
+        return False
+    if isinstance(step, Aggregate):
+        return type(step).partial_batch is Aggregate.partial_batch
+    if hasattr(step, "partition"):
+        return "partition_batch" not in vars(type(step))
+    return entry_point(step) in ("map", "reduce")
+
+
+def make_plan(spec: JobSpec, inputs: Any) -> Plan:
+    plan = Plan(spec)
+    files: dict[int, list[Piece]] = {}
+    ready: dict[int, list[tuple[Piece, ...]]] = {}
+    for number, given in enumerate(_merged(list(_flattened(inputs)))):
+        data, classes = given.path, Classes(learns=True)
+        form: Format = memory.InMemory()
+        if isinstance(data, Result):
+            form, files[number], classes = data.stored()
+            plan.results.append(data)
+        elif is_bag(data):
+            plan.bags[number] = data
+            ready[number] = [()] * data.npartitions
+        elif isinstance(data, _Paths):
+            form = formats.input_format(given.format or spec.input_format, given.options, spec.conf)
+            files[number] = list_files(data, spec.settings.recursive, plan.notes.append)
+        else:
+            with classes.in_use():
+                ready[number] = [(piece,) for piece in _in_memory(data, spec.settings.split_size)]
+        encoding = given.encoding or spec.settings.encoding
+        own = tuple(classes.by_token.values())
+        plan.sources.append(Source(form, given.mapper or spec.mapper, encoding, own))
+    plan.files = [file for some in files.values() for file in some]
+    size = spec.settings.split_size or default_split_size(plan.files)
+    for number, source in enumerate(plan.sources):
+        settings = replace(spec.settings, split_size=size, encoding=source.encoding)
+        splits = source.format.splits(files[number], settings) if number in files else ready[number]
+        for pieces in splits:
+            plan.splits.append(Split(len(plan.splits), number, pieces))
+    return plan
+
+
+class _Paths(list[Any]):
+    """Neighbouring paths that are read alike, so that their small files can share a task."""
+
+
+def _flattened(inputs: Any, outer: Input | None = None) -> Iterator[Input]:
+    if isinstance(inputs, Input):
+        yield from _flattened(inputs.path, inputs)
+    elif isinstance(inputs, list | tuple | Iterator):
+        items = list(inputs)
+        if not items:
+            raise JobRefused("The list of inputs is empty.")
+        if all(map(memory.is_pair, items)):
+            yield from _flattened(memory.Items(items), outer)
+        else:
+            for item in items:
+                yield from _flattened(item, outer)
+    else:
+        how = outer or Input(None)
+        yield Input(inputs, how.mapper, how.format, how.encoding, **how.options)
+
+
+def _merged(inputs: list[Input]) -> Iterator[Input]:
+    def manner(given: Input) -> Any:
+        is_path = isinstance(given.path, str | os.PathLike)
+        return is_path and (given.mapper, given.format, given.encoding, given.options)
+
+    for how, alike in groupby(inputs, manner):
+        if how:
+            yield Input(_Paths(given.path for given in alike), *how[:3], **how[3])
+        else:
+            yield from alike
+
+
+def _in_memory(data: Any, size: int | None) -> list[Piece]:
+    if isinstance(data, memory.Items):
+        return memory.pieces(memory.pairs_of_items(data.items), "the list", size)
+    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
+        return memory.pieces(memory.pairs_of_frame(data), "the DataFrame", size)
+    raise TypeError(
+        "an input is a path, an Input, an earlier result, a DataFrame, a Bag, a list of pairs, "
+        f"or a list of those, not a {type(data).__name__}"
+    )

@@ -1,0 +1,173 @@
+"""One run of a job, from its inputs to its result."""
+
+import os
+import secrets
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from mr_dask import counters, storage
+from mr_dask.api import JobSpec
+from mr_dask.cluster.connect import Where
+from mr_dask.cluster.execute import execute
+from mr_dask.cluster.graph import Compiler
+from mr_dask.cluster.progress import Progress
+from mr_dask.errors import JobFailed, JobRefused
+from mr_dask.formats.parts import Part
+from mr_dask.run import skipped
+from mr_dask.run.commit import SKIPPED, Commit, check_output
+from mr_dask.run.plan import Plan, make_plan
+from mr_dask.run.result import Result
+from mr_dask.run.summary import plural, summary
+from mr_dask.tasks.parcel import pack
+from mr_dask.tasks.work import Report, Work
+
+Path = str | os.PathLike[str]
+_MOST_NOTES = 20
+
+# A lazy Bag can be computed at any time, so the temporary results that it reads must stay.
+_read_by_bags: list[Result] = []
+
+
+class _Temporary:
+    """A folder for a result that was given no output. It goes when the result does."""
+
+    def __init__(self, scratch: str | None, run_id: str) -> None:
+        if scratch:
+            self.url = storage.join(scratch, f"mr-dask-result-{run_id}")
+        else:
+            self.url = storage.absolute(tempfile.mkdtemp(prefix="mr-dask-result-"))
+        self.remove = weakref.finalize(self, _remove_own, self.url, os.getpid())
+
+
+def _remove_own(url: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child inherits the finalizer.
+        with suppress(Exception):
+            storage.remove(url)
+
+
+def run(
+    spec: JobSpec,
+    inputs: Any,
+    output: Path | None = None,
+    *,
+    where: Where,
+    overwrite: bool = False,
+    scratch: Path | None = None,
+    quiet: bool = False,
+) -> Result:
+    progress, run_id = Progress(quiet), secrets.token_hex(8)
+    url = None if output is None else storage.absolute(output)
+    scratch = None if scratch is None else storage.absolute(scratch)
+    with _storage_errors(JobRefused):
+        if url:
+            check_output(url, overwrite)
+        plan, side_files = make_plan(spec, inputs), _side_files(spec)
+        if url:
+            check_output(url, overwrite, [*(f.file.url for f in plan.files), *side_files.values()])
+        parcel, classes = pack(plan.program)
+        temporary = None if url else _Temporary(scratch, run_id)
+    target = storage.join(temporary.url, "result") if temporary else str(url)
+    kind = spec.output_format if url else "arrow"
+    try:
+        with _storage_errors(JobFailed), Commit(target, run_id, overwrite, scratch) as commit:
+            plan.notes += [
+                f"{storage.shown(folder)} is another run's. If that was killed, delete it."
+                for folder in commit.leftovers()
+            ]
+            copies = _staged(side_files, commit.scratch)
+            work = Work(
+                run_id, parcel, len(plan.splits), kind, commit.attempts, commit.scratch, copies
+            )
+            compiler = Compiler(spec, work, plan.splits, plan.bags)
+            report = execute(compiler, where, plan.needs_processes, progress)
+            parts = _published(plan, report, work, commit)
+    except BaseException:
+        if temporary:
+            temporary.remove()
+        raise
+    finally:
+        progress.close()
+    entries = {storage.basename(entry.url): entry for entry in storage.entries(target)}
+    written = tuple((replace(p, url=entries[p.name].url), entries[p.name]) for p in parts)
+    progress.end_phase("commit")
+    notes = _notes(plan, report, parts, target)
+    groups = counters.grouped(report.counts)
+    result = Result(spec, url, groups, progress.seconds, notes, kind, written, classes, temporary)
+    progress.say(summary(result))
+    if quiet and report.bad_records:
+        print(notes[-1], file=sys.stderr)
+    return result
+
+
+@contextmanager
+def _storage_errors(failure: type[JobFailed]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise failure(f"Storage failed: {error}") from None
+
+
+def _side_files(spec: JobSpec) -> dict[str, str]:
+    urls = {name: storage.absolute(path) for name, path in spec.files.items()}
+    for url in urls.values():
+        if storage.entry(url) is None:
+            raise JobRefused(f"The side file {storage.shown(url)} does not exist.")
+    return urls
+
+
+def _staged(side_files: dict[str, str], scratch: str) -> dict[str, str]:
+    """Copies in the scratch folder, which workers see when they do not see the client's disk."""
+    copies = {name: storage.join(scratch, f"file-{i}") for i, name in enumerate(side_files)}
+    for name, url in side_files.items():
+        if storage.join(scratch, "").startswith(storage.join(url, "")):
+            raise JobRefused(f"The side folder {storage.shown(url)} holds the job's own output.")
+        storage.copy(url, copies[name])
+    return copies
+
+
+def _published(plan: Plan, report: Report, work: Work, commit: Commit) -> list[Part]:
+    files = {}
+    if report.bad_records:
+        files[SKIPPED] = storage.join(commit.attempts, SKIPPED)
+        plan.notes += skipped.gather(plan, report, files[SKIPPED])
+    parts = sorted(report.parts, key=lambda part: part.output or "")
+    if work.kind == "parquet":
+        from mr_dask.formats.parts.parquet import unify
+
+        outputs = groupby(parts, key=lambda part: part.output)
+        parts = [part for _, some in outputs for part in unify(list(some), plan.spec.compression)]
+    commit.publish(files | {part.name: part.url for part in parts})
+    return parts
+
+
+def _notes(plan: Plan, report: Report, parts: list[Part], output: str) -> tuple[str, ...]:
+    notes = list(dict.fromkeys(report.notes))
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"... and {len(notes) - _MOST_NOTES:,} more such notes."]
+    read = report.counts.get((counters.FRAMEWORK, "Map input records"), 0)
+    if not any(part.rows for part in parts if part.output is None):
+        notes.append(f"The job read {plural(read, 'record')} and wrote none.")
+    notes += plan.notes
+    if report.bad_records:
+        kept = storage.shown(storage.join(output, SKIPPED))
+        notes.append(f"Skipped {plural(report.bad_records, 'bad record')}, listed in {kept}.")
+    return tuple(notes)
+
+
+def to_bag(spec: JobSpec, inputs: Any) -> Any:
+    from mr_dask.cluster.lazy import pairs_bag
+
+    if spec.settings.skip_bad_records:
+        raise ValueError("a Bag has nowhere to report skipped records: use `run`")
+    with _storage_errors(JobRefused):
+        plan = make_plan(spec, inputs)
+    _read_by_bags.extend(plan.results)
+    parcel, classes = pack(plan.program)
+    work = Work(secrets.token_hex(8), parcel, len(plan.splits), side_files=_side_files(spec))
+    return pairs_bag(Compiler(spec, work, plan.splits, plan.bags), classes)
