@@ -1,6 +1,7 @@
 """Paths. A URL here is an absolute local path, taken literally, or anything that fsspec opens."""
 
 import os
+import posixpath
 import re
 import shutil
 import stat
@@ -40,7 +41,9 @@ def absolute(path: str | os.PathLike[str]) -> str:
     if not text:
         raise JobRefused("A path is empty. Is a shell variable unset?")
     if not is_local(text):
-        return re.sub(r"(?<=[^/:])/+$", "", text)
+        scheme, _, rest = text.partition("://")
+        host, _, path = rest.partition("/")
+        return f"{scheme}://{host}" + posixpath.normpath("/" + path.lstrip("/")).rstrip("/")
     text = os.path.expanduser(text)
     # Only the file system knows where `link/..` leads.
     resolve = os.path.realpath if ".." in re.split(r"[/\\]", text) else os.path.abspath
