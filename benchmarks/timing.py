@@ -23,6 +23,10 @@ class BenchmarkFailed(Exception):
 
 @dataclass(frozen=True)
 class Cost:
+    """Linux keeps no account of a child whose parent ignores SIGCHLD, as PySpark's daemon does, so
+    CPU and memory leave out PySpark's Python workers. Seconds are not affected.
+    """
+
     seconds: float
     cpu_seconds: float
     peak_mb: float

@@ -11,9 +11,9 @@ class Readings(Mapper):
     def map(self, key: int, value: str, context: Context) -> None:
         tenths = int(value[87:92])
         if tenths == MISSING:
-            context.increment("Temperature", "missing")
+            context.increment("Readings left out", "Missing")
         elif value[92] not in "01459":
-            context.increment("Temperature", "bad quality")
+            context.increment("Readings left out", "Doubtful quality")
         else:
             context.write(value[15:19], tenths)
 

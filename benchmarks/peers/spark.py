@@ -45,6 +45,7 @@ def main(job: str, source: str, output: str, reducers: str, interface: str) -> N
         "spark.app.name": job,
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": "4g",
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
         "spark.python.worker.memory": "2g",
         "spark.sql.shuffle.partitions": reducers,
         "spark.ui.enabled": "false",
