@@ -1,6 +1,6 @@
 """What crosses the wire: a job's work on the way out, its reports on the way back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -44,6 +44,8 @@ class Work:
     folder: str | None = None
     scratch: str | None = None
     side_files: Mapping[str, str] = field(default_factory=dict)
+    #: On a cluster: called with (kind, number, work, run) to watch over each task.
+    guard: Callable[..., Any] | None = None
 
 
 @dataclass(frozen=True)
