@@ -3,7 +3,7 @@
 import argparse
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from mr_dask import command
 from mr_dask.api import JobSpec
@@ -12,6 +12,9 @@ from mr_dask.config import Settings
 from mr_dask.errors import JobFailed
 from mr_dask.run import runner
 from mr_dask.run.result import Result
+
+if TYPE_CHECKING:
+    from mr_dask.diagnose import Check, Trace
 
 
 class Job:
@@ -100,6 +103,33 @@ class Job:
         except JobFailed as error:
             # The message has the user's own line. Our frames and Dask's would bury it.
             raise error.with_traceback(None) from None
+
+    def check(self, inputs: Any, **settings: Any) -> "Check":
+        """Run a sample in ways that must not change its result, and report what does.
+
+        >>> def mean(key, values):
+        ...     values = list(values)
+        ...     yield key, sum(values) / len(values)
+        >>> scores = [("ann", 70), ("ann", 80), ("ann", 99)]
+        >>> Job(reducer=mean).check(scores).passed
+        True
+        >>> [(f.step, f.key) for f in Job(combiner=mean, reducer=mean).check(scores).findings]
+        [('combiner', 'ann')]
+        """
+        from mr_dask.diagnose import check
+
+        return check(self._with(settings), inputs)
+
+    def trace(self, inputs: Any, key: Any = None, **settings: Any) -> "Trace":
+        """Follow a small input, or one key, through split, map, combine, shuffle and reduce.
+
+        >>> from mr_dask import Max
+        >>> Job(reducer=Max()).trace([("a", 1), ("b", 2), ("a", 3)], key="a").output
+        [('a', 3)]
+        """
+        from mr_dask.diagnose import trace
+
+        return trace(self._with(settings), inputs, key)
 
     def to_bag(self, inputs: Any, **settings: Any) -> Any:
         """The job as a lazy `dask.bag.Bag` of pairs. Its shuffle is held in the workers' memory."""

@@ -48,11 +48,15 @@ class CommandLine:
             _print(result)
         return result
 
+    def alone(self, job: HasSpec) -> None:
+        """Run a job that is no part of a chain."""
+        self.finish(job, self.inputs)
+
     def _spec(self, spec: JobSpec, names: Sequence[str]) -> JobSpec:
         given = {name: value for name in names if (value := getattr(self.args, name)) is not None}
         return spec.changed(dict(self.args.conf), **given)
 
-    def _run(self, spec: JobSpec, inputs: Any, output: str | None) -> Result:
+    def _run(self, spec: JobSpec, inputs: Any, output: str | None, quiet: bool = False) -> Result:
         args = self.args
         return runner.run(
             spec,
@@ -61,7 +65,7 @@ class CommandLine:
             where=common.where_of(args),
             overwrite=args.overwrite,
             scratch=args.scratch,
-            quiet=args.quiet,
+            quiet=quiet or args.quiet,
         )
 
 
@@ -93,14 +97,24 @@ def main(
     if options:
         options(parser)
     args = parser.parse_intermixed_args(argv)
+    kind = CommandLine
+    if common.is_diagnosis(args):
+        from mr_dask.command.diagnosis import Diagnosis, without_output
+
+        kind = Diagnosis
+        args.paths = [*without_output(args.paths), "-"] if args.paths else []
     if len(args.paths) == 1 or (not args.paths and sample is None):
         parser.error("give one or more inputs and then an output folder, or - to print the result")
     *inputs, output = args.paths or [*(sample if isinstance(sample, list) else [sample]), "-"]
-    command = CommandLine(inputs, None if output == "-" else output, args)
+    command = kind(inputs, None if output == "-" else output, args)
     try:
         common.where_of(args)
         command._spec(job.spec, common.JOB_OPTIONS + common.OUTPUT_OPTIONS)
-        if output == "-" and (args.output_format == "parquet" or args.compression):
+        if (
+            kind is CommandLine
+            and output == "-"
+            and (args.output_format == "parquet" or args.compression)
+        ):
             raise ValueError("--format parquet and --compression need an output folder")
     except ValueError as error:
         parser.error(str(error))
@@ -111,7 +125,7 @@ def main(
             if steps:
                 steps(command)
             else:
-                command.finish(job, inputs)
+                command.alone(job)
     except JobFailed as error:
         sys.exit(f"Error: {error}")
     sys.exit(0)

@@ -54,6 +54,10 @@ def where_of(args: argparse.Namespace) -> Where:
     return Where(args.scheduler, args.workers, args.memory_limit)
 
 
+def is_diagnosis(args: argparse.Namespace) -> bool:
+    return bool(args.check or args.trace or args.trace_key is not None)
+
+
 def job_parser(description: str | None, has_sample: bool) -> argparse.ArgumentParser:
     paths = "[IN... OUT]" if has_sample else "IN... OUT"
     parser = argparse.ArgumentParser(
@@ -85,6 +89,11 @@ def job_parser(description: str | None, has_sample: bool) -> argparse.ArgumentPa
     add("--format", dest="output_format", choices=["text", "parquet"])
     add("--compression", choices=[*CODECS, "snappy"])
     add("--overwrite", action="store_true", help="replace an earlier job's output")
+    group = parser.add_argument_group("in place of a run (OUT may be left out, and is not written)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--check", action="store_true", help="look for bugs that depend on splits and combiners")
+    add("--trace", action="store_true", help="show the first records passing through each step")
+    add("--trace-key", metavar="KEY", help="show one key passing through each step")
     add_cluster_options(parser)
     return parser
 
