@@ -15,6 +15,7 @@ from mr_dask.api import (
 from mr_dask.command import CommandLine
 from mr_dask.config import VERSION as __version__
 from mr_dask.errors import BadRecord, JobFailed
+from mr_dask.formats.table import Table
 from mr_dask.job import Job
 from mr_dask.records import Batch
 from mr_dask.run.result import Result
@@ -38,6 +39,7 @@ __all__ = [
     "Reducer",
     "Result",
     "Sum",
+    "Table",
     "TotalOrder",
     "__version__",
     "parse",

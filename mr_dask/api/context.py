@@ -44,6 +44,8 @@ class Task:
     #: What a record loop is working through: its place shows progress, and emptying it ends it.
     pending: tuple[list[Any], Iterator[Any]] = field(default_factory=lambda: ([], iter(())))
     beats: int = 0
+    #: Seconds that it may go without progress, or 0 for no limit.
+    timeout: float = 600.0
 
     def beat(self) -> None:
         """Show that the task is getting on, and end it if its job has ended."""
