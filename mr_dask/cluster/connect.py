@@ -1,18 +1,21 @@
 """Which cluster a job runs on."""
 
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import dask
 from distributed import Client
+from distributed.versions import VersionMismatchWarning
 
 from mr_dask.cluster import embedded
 from mr_dask.config import parse_size
 from mr_dask.errors import JobRefused, printable
 
 _CONNECT_SECONDS = 5
+_CLOSE_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -40,23 +43,35 @@ def connected(where: Where, needs_processes: bool) -> Iterator[tuple[Client, boo
     given = None if where.asks_for_embedded else where.client or _ambient()
     if given is None:
         limit = None if where.memory_limit is None else parse_size(where.memory_limit)
-        yield (
-            embedded.client(needs_processes or where.asks_for_embedded, where.workers, limit),
-            True,
-        )
+        processes = needs_processes or where.asks_for_embedded
+        with embedded.borrowed(processes, where.workers, limit) as client:
+            yield client, True
     elif isinstance(given, Client):
         if given.status != "running":
             raise JobRefused(f"The client is {given.status}. Make a new one.")
         yield given, False
     else:
-        try:
-            client = Client(given, set_as_default=False, timeout=_CONNECT_SECONDS)
-        except (OSError, ValueError) as error:
-            raise JobRefused(f"No scheduler answers at {printable(str(given))}: {error}") from None
+        client = _client_of(given)
         try:
             yield client, False
         finally:
-            client.close()
+            with suppress(OSError):  # The scheduler may be gone.
+                client.close(timeout=_CLOSE_SECONDS)
+
+
+def _client_of(address: Any) -> Client:
+    try:
+        # The checks name the versions that matter, and the worker that has them.
+        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+            return Client(address, set_as_default=False, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        remedy = "Start one with `dask scheduler`, or check the address."
+        if str(address).startswith("tls://"):
+            remedy = "Check the address, and Dask's settings under distributed.comm.tls."
+        reason = printable(str(error)).rstrip(".")
+        raise JobRefused(
+            f"No scheduler answers at {printable(str(address))}: {reason}. {remedy}"
+        ) from None
 
 
 def _ambient() -> Any:

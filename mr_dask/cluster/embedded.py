@@ -2,30 +2,39 @@
 
 import atexit
 import logging
+import os
 import sys
 import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from typing import Any, ClassVar
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Nanny, Worker
+from distributed import Client, LocalCluster, Nanny, Status
+
+from mr_dask.cluster import children
+from mr_dask.cluster.forked import MMAP_BYTES, TRIM_BYTES, Keeper
 
 _CONFIG = {
     # A worker takes a task only when it has a free thread, so that all end together.
     "distributed.scheduler.worker-saturation": 1.0,
+    # A silent worker on this host is busy or asleep, and each task has a time-out of its own.
+    "distributed.scheduler.worker-ttl": None,
     "distributed.worker.profile.enabled": False,
     # Tasks keep to their own budget, and hold nothing that Dask could spill.
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
     # Dask's own setting makes each large array fault its pages in anew.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**24,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": TRIM_BYTES,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": MMAP_BYTES,
 }
 
-_lock = threading.Lock()
-_started: dict[bool, tuple[Any, Client]] = {}
+_START_SECONDS, _CLOSE_SECONDS = 5, 3
 
 
 class _Nanny(Nanny):
@@ -45,44 +54,121 @@ class _Nanny(Nanny):
             if not self._starting:
                 main.__spec__ = spec
 
+    async def kill(self, timeout: float = 5, reason: str = "nanny-kill") -> None:
+        # A worker holds nothing worth saving, and takes a tenth of a second to end by itself.
+        if self.pid and self.status == Status.closing:
+            children.kill(self.pid)
+        await super().kill(timeout, reason)
 
-def client(processes: bool, workers: int | None, memory_limit: int | None) -> Client:
-    """One worker with a thread for each core, or a process for each."""
+
+@dataclass(eq=False)
+class _Started:
+    processes: bool
+    size: tuple[int, int | None]
+    client: Client
+    closing: ExitStack
+    jobs: int = 0
+    retired: bool = False
+
+
+_lock = threading.Lock()
+_started: list[_Started] = []
+# A child that the user forks must neither use its parent's cluster nor close it.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_started.clear)
+
+
+@contextmanager
+def borrowed(processes: bool, workers: int | None, memory_limit: int | None) -> Iterator[Client]:
+    """One worker with a thread for each core, or a process for each. It stays for the next job."""
     size = (workers or CPU_COUNT, memory_limit)
     with _lock:
-        if processes in _started:
-            if _started[processes][0] == size and _started[processes][1].status == "running":
-                return _started[processes][1]
-            _close(processes)
-        with dask.config.set(_CONFIG):
-            cluster = LocalCluster(
-                n_workers=size[0] if processes else 1,
-                threads_per_worker=1 if processes else size[0],
-                processes=processes,
-                worker_class=_Nanny if processes else Worker,
-                memory_limit=memory_limit or ("auto" if processes else 0),
-                host="127.0.0.1",
-                protocol="tcp://",
-                dashboard_address="127.0.0.1:0",
-                worker_dashboard_address="127.0.0.1:0",
-                # Bokeh takes a second to load, and only a notebook lives long enough to use it.
-                scheduler_kwargs={"dashboard": "ipykernel" in sys.modules},
-                silence_logs=logging.CRITICAL,
-            )
-        _started[processes] = size, Client(cluster, set_as_default=False)
-        # Handlers run last in, first out, and this must come before Dask's own.
-        atexit.unregister(close)
-        atexit.register(close)
-        return _started[processes][1]
+        for old in _started:
+            if old.processes == processes and (old.size != size or old.client.status != "running"):
+                old.retired = True
+        _close_retired()
+        own = next((c for c in _started if c.processes == processes and not c.retired), None)
+        if own is None:
+            with ExitStack() as closing, dask.config.set(_CONFIG):
+                client = _start(processes, *size, closing)
+                _started.append(own := _Started(processes, size, client, closing.pop_all()))
+            # Handlers run last in, first out, and this must come before Dask's own.
+            atexit.unregister(close)
+            atexit.register(close)
+        own.jobs += 1
+    try:
+        yield own.client
+    finally:
+        with _lock:
+            own.jobs -= 1
+            _close_retired()
 
 
-def _close(processes: bool) -> None:
-    _, started = _started.pop(processes)
-    cluster: Any = started.cluster
-    started.close()
-    cluster.close()
+def _start(processes: bool, count: int, memory_limit: int | None, closing: ExitStack) -> Client:
+    # Only a nanny holds a worker to a memory limit.
+    keeper = Keeper.if_safe(count) if processes and not memory_limit else None
+    workers: dict[str, Any] = {"n_workers": 1, "threads_per_worker": count, "memory_limit": 0}
+    if keeper:
+        closing.callback(keeper.close)
+        workers = {"n_workers": 0}
+    elif processes:
+        workers = {
+            "n_workers": count,
+            "threads_per_worker": 1,
+            "worker_class": _Nanny,
+            "memory_limit": memory_limit or 0,
+            "preload": [children.__name__],
+        }
+    cluster: Any = LocalCluster(
+        **workers,
+        processes=processes,
+        host="127.0.0.1",
+        protocol="tcp://",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        # Bokeh takes a second to load, and only a notebook lives long enough to use it.
+        scheduler_kwargs={"dashboard": "ipykernel" in sys.modules},
+        silence_logs=logging.CRITICAL,
+    )
+    closing.callback(_within_limit, cluster.close)
+    if keeper:
+        keeper.start(cluster.scheduler_address)
+        closing.callback(keeper.close)  # Once more, so that the scheduler waits for no worker.
+    new = Client(cluster, set_as_default=False)
+    closing.callback(_within_limit, new.close)
+    # With one worker missing, the other would be given all of a small job's tasks.
+    deadline = time.monotonic() + _START_SECONDS
+    while keeper and len(cluster.scheduler.workers) < count and time.monotonic() < deadline:
+        time.sleep(0.002)
+    # Dask holds messages back for up to 10 ms, to send them together. On one host that only delays.
+    streams: list[Any] = [new.scheduler_comm, *cluster.scheduler.client_comms.values()]
+    for stream in streams:
+        stream.interval = 0.001
+    return new
+
+
+def has_processes(client: Client) -> bool:
+    return any(started.processes for started in _started if started.client is client)
+
+
+def retire(client: Client) -> None:
+    """End this client's worker processes, if it has any, once no job uses them."""
+    for started in _started:
+        if started.client is client and started.processes:
+            started.retired = True
+
+
+def _within_limit(end: Callable[..., object]) -> None:
+    with suppress(TimeoutError):
+        end(timeout=_CLOSE_SECONDS)
+
+
+def _close_retired() -> None:
+    for started in [started for started in _started if started.retired and not started.jobs]:
+        _started.remove(started)
+        started.closing.close()
 
 
 def close() -> None:
-    for processes in list(_started):
-        _close(processes)
+    while _started:
+        _started.pop().closing.close()

@@ -3,7 +3,10 @@
 import asyncio
 import queue
 import warnings
+from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -11,43 +14,62 @@ from typing import Any
 from dask.local import get_sync
 from distributed import Client, KilledWorker
 
+from mr_dask.cluster import checks, embedded
 from mr_dask.cluster.connect import Where, connected
 from mr_dask.cluster.graph import Compiler
+from mr_dask.cluster.guard import Guard, marked_tasks
 from mr_dask.cluster.printing import relayed
 from mr_dask.cluster.progress import Progress
-from mr_dask.errors import JobFailed
+from mr_dask.cluster.roll import NoWorkers, Roll, in_background
+from mr_dask.cluster.watchdog import TaskLost
+from mr_dask.errors import JobFailed, JobRefused
 from mr_dask.tasks import process
+from mr_dask.tasks.parcel import process_identity
 from mr_dask.tasks.work import Report
 
-_PATIENCE_SECONDS = 1.0
+# Ctrl-C must return within two seconds, with the job's files removed.
+_PATIENCE_SECONDS, _STOP_SECONDS = 0.7, 1.0
+_TICK_SECONDS = 0.25
 
 
-def execute(compiler: Compiler, where: Where, needs_processes: bool, progress: Progress) -> Report:
+def execute(
+    compiler: Compiler,
+    where: Where,
+    needs_processes: bool,
+    progress: Progress,
+    needs: Callable[[], checks.Needs],
+) -> Report:
     """The sum of all tasks' reports. When this ends, in any way, no task of the job goes on."""
-    graph, maps, reduces, reports = compiler.tasks()
-    phases = dict.fromkeys(maps, "map") | dict.fromkeys(reduces, "reduce")
-    totals = {"map": len(maps), "reduce": len(reduces)}
     if where.workers == 0:
-        progress.begin(totals)
-        results = _in_this_thread(graph, reports, phases, compiler.work.run_id, progress)
+        results = _in_this_thread(compiler, progress)
     else:
-        with (
-            connected(where, needs_processes) as (client, _),
-            relayed(client, compiler.work.run_id),
-        ):
-            progress.begin(totals)
-            results = _on_cluster(client, graph, reports, phases, compiler, progress)
+        with connected(where, needs_processes) as (client, is_embedded):
+            run = _Run(client, is_embedded, compiler, progress)
+            if not is_embedded:
+                run.check(needs())
+            try:
+                with relayed(client, compiler.work.run_id):
+                    results = run.results()
+            finally:
+                # Only the end of its process stops a task that hangs outside Python's own code.
+                if is_embedded and not run.ended_cleanly:
+                    embedded.retire(client)
     total: Report = reduce(add, (report for partition in results for report in partition))
     return total
 
 
-def _in_this_thread(
-    graph: dict[Any, Any],
-    reports: list[Any],
-    phases: dict[Any, str],
-    run_id: str,
-    progress: Progress,
-) -> Any:
+def _begin(
+    compiler: Compiler, progress: Progress
+) -> tuple[dict[Any, Any], list[Any], dict[Any, str]]:
+    """The graph, the keys of its reports, and the phase of each task that progress counts."""
+    graph, maps, reduces, reports = compiler.tasks()
+    progress.begin({"map": len(maps), "reduce": len(reduces)})
+    return graph, reports, dict.fromkeys(maps, "map") | dict.fromkeys(reduces, "reduce")
+
+
+def _in_this_thread(compiler: Compiler, progress: Progress) -> Any:
+    graph, reports, phases = _begin(compiler, progress)
+
     def after_task(key: Any, *_: Any) -> None:
         if key in phases:
             progress.advance(phases[key])
@@ -55,59 +77,122 @@ def _in_this_thread(
     try:
         return get_sync(graph, reports, callbacks=[(None, None, None, after_task, None)])
     finally:
-        process.end_job(run_id, 0)
+        process.end_job(compiler.work.run_id, 0)
 
 
-def _on_cluster(
-    client: Client,
-    graph: dict[Any, Any],
-    reports: list[Any],
-    phases: dict[Any, str],
-    compiler: Compiler,
-    progress: Progress,
-) -> Any:
-    keys = list(dict.fromkeys([*phases, *reports]))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        futures = dict(zip(keys, client.get(graph, keys, sync=False), strict=True))
-    clean = False
-    try:
-        done: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for future in futures.values():
-            future.add_done_callback(done.put)
-        for _ in futures:
-            future = _next(done, progress)
-            if future.status in ("error", "cancelled"):
-                _raise_failure(future, compiler)
+class _Run:
+    """One job on a cluster."""
+
+    def __init__(
+        self, client: Client, is_embedded: bool, compiler: Compiler, progress: Progress
+    ) -> None:
+        self._client, self._compiler, self._progress = client, compiler, progress
+        self._is_embedded, self._roll = is_embedded, Roll(client, progress.say)
+        self._needs: checks.Needs | None = None
+        self._futures: dict[Any, Any] = {}
+        self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._in_other_processes = not is_embedded or embedded.has_processes(client)
+        self.ended_cleanly = True
+
+    def check(self, needs: checks.Needs) -> None:
+        try:
+            workers = self._roll.wait_for_workers()
+        except NoWorkers as error:
+            raise JobRefused(error.message) from None
+        for silent in checks.check(self._client, self._roll.scheduler, workers, needs):
+            self._progress.say(f"The worker {silent} does not answer. The job starts without it.")
+        self._needs = needs
+
+    def results(self) -> Any:
+        compiler, finished = self._compiler, False
+        guard = Guard(compiler.spec.settings.task_timeout, process_identity(), self._needs)
+        work = replace(compiler.work, guard=guard)
+        graph, reports, phases = _begin(replace(compiler, work=work), self._progress)
+        try:
+            results = self._computed(graph, reports, phases)
+            finished = True
+            return results
+        except TaskLost as error:
+            raise JobFailed(f"{self._named(*error.task)}: {error.message}", error.frames) from None
+        except KilledWorker as error:
+            raise JobFailed(
+                f"The cluster keeps losing workers: {error.allowed_failures + 1} died while they "
+                f"held one task, the last {error.last_worker.address}. The job's code was not "
+                "seen to be the cause. Look in the workers' logs, and at their memory limit."
+            ) from None
+        except NoWorkers as error:
+            raise JobFailed(error.message + self._last_tasks()) from None
+        except (CancelledError, OSError):
+            raise JobFailed(
+                f"The scheduler at {self._roll.scheduler} was lost, or the job was cancelled "
+                "there. Run the job again."
+            ) from None
+        finally:
+            self._end(finished)
+
+    def _computed(self, graph: dict[Any, Any], reports: list[Any], phases: dict[Any, str]) -> Any:
+        keys = list(dict.fromkeys([*phases, *reports]))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            self._futures = dict(zip(keys, self._client.get(graph, keys, sync=False), strict=True))
+        for future in self._futures.values():
+            future.add_done_callback(self._done.put)
+        for _ in self._futures:
+            future = self._next()
+            if future.status == "cancelled":
+                raise CancelledError
+            if future.status == "error":
+                raise future.exception()
             if future.key in phases:
-                progress.advance(phases[future.key])
-        results = client.gather([futures[key] for key in reports])
-        clean = not compiler.work.side_files
-        return results
-    finally:
-        if not clean:
+                self._progress.advance(phases[future.key])
+        # A report may yet be lost with its worker, and then this waits for tasks too.
+        wanted = [self._futures[key] for key in reports]
+        gathering = in_background(self._client, lambda: self._client.gather(wanted))
+        gathering.add_done_callback(self._done.put)
+        return self._next().result()
+
+    def _next(self) -> Any:
+        while True:
+            try:
+                return self._done.get(timeout=_TICK_SECONDS)
+            except queue.Empty:
+                self._progress.tick()
+                self._roll.call()
+
+    def _end(self, finished: bool) -> None:
+        client, work = self._client, self._compiler.work
+        futures, self._futures = list(self._futures.values()), {}
+
+        async def stop() -> bool:
+            if not finished:
+                await client.cancel(futures)
+            if not self._in_other_processes:
+                return await _end_job(work.run_id)
+            stopped = await client.run(_end_job, work.run_id, on_error="ignore")
+            return all(stopped.values())
+
+        # Even a finished job may have a task running: one whose result was lost, and not needed.
+        if not (finished and self._is_embedded and not work.side_files):
+            self.ended_cleanly = False
             with suppress(Exception):  # The scheduler may be what failed.
-                client.cancel(list(futures.values()))
-                client.run(_end_job, compiler.work.run_id, on_error="ignore", callback_timeout=1.5)
-        for future in futures.values():
+                self.ended_cleanly = in_background(client, stop).result(_STOP_SECONDS)
+        for future in futures:
             future.release()
 
+    def _named(self, kind: str, number: int) -> str:
+        if kind == "reduce" or not (pieces := self._compiler.splits[number].pieces):
+            return f"{kind} task {number}"
+        first, last = pieces[0], pieces[-1]
+        if len(pieces) > 1:
+            return f"{first.name} to {last.name} ({len(pieces):,} files, map task {number})"
+        span = f"bytes {first.start} to {first.end}, " if first.size < first.file.size else ""
+        return f"{first.name} ({span}map task {number})"
 
-def _next(done: queue.SimpleQueue[Any], progress: Progress) -> Any:
-    while True:
-        try:
-            return done.get(timeout=0.25)
-        except queue.Empty:
-            progress.tick()
-
-
-def _raise_failure(future: Any, compiler: Compiler) -> None:
-    if future.status == "cancelled":
-        raise JobFailed("The job was cancelled, or its scheduler was lost.")
-    error = future.exception()
-    if isinstance(error, KilledWorker):
-        raise JobFailed(f"The task {error.task} killed each worker that ran it.")
-    raise error
+    def _last_tasks(self) -> str:
+        with suppress(OSError):
+            tasks = marked_tasks(self._compiler.work)[:3]
+            return "".join(f"\n  A worker was lost during {self._named(*task)}." for task in tasks)
+        return ""
 
 
 async def _end_job(run_id: str) -> bool:

@@ -8,11 +8,13 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 from mr_dask import counters, storage
 from mr_dask.api import JobSpec
+from mr_dask.cluster.checks import Needs
 from mr_dask.cluster.connect import Where
 from mr_dask.cluster.execute import execute
 from mr_dask.cluster.graph import Compiler
@@ -64,10 +66,10 @@ def run(
     progress, run_id = Progress(quiet), secrets.token_hex(8)
     url = None if output is None else storage.absolute(output)
     scratch = None if scratch is None else storage.absolute(scratch)
-    with _storage_errors(JobRefused):
+    with storage_errors(JobRefused):
         if url:
             check_output(url, overwrite)
-        plan, side_files = make_plan(spec, inputs), _side_files(spec)
+        plan, side_files = make_plan(spec, inputs), side_files_of(spec)
         if url:
             check_output(url, overwrite, [*(f.file.url for f in plan.files), *side_files.values()])
         parcel, classes = pack(plan.program)
@@ -75,7 +77,7 @@ def run(
     target = storage.join(temporary.url, "result") if temporary else str(url)
     kind = spec.output_format if url else "arrow"
     try:
-        with _storage_errors(JobFailed), Commit(target, run_id, overwrite, scratch) as commit:
+        with storage_errors(JobFailed), Commit(target, run_id, overwrite, scratch) as commit:
             plan.notes += [
                 f"{storage.shown(folder)} is another run's. If that was killed, delete it."
                 for folder in commit.leftovers()
@@ -85,7 +87,8 @@ def run(
                 run_id, parcel, len(plan.splits), kind, commit.attempts, commit.scratch, copies
             )
             compiler = Compiler(spec, work, plan.splits, plan.bags)
-            report = execute(compiler, where, plan.needs_processes, progress)
+            needs = partial(Needs.of, work, plan.files, url)
+            report = execute(compiler, where, plan.needs_processes, progress, needs)
             parts = _published(plan, report, work, commit)
     except BaseException:
         if temporary:
@@ -106,14 +109,14 @@ def run(
 
 
 @contextmanager
-def _storage_errors(failure: type[JobFailed]) -> Iterator[None]:
+def storage_errors(failure: type[JobFailed]) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise failure(f"Storage failed: {error}") from None
 
 
-def _side_files(spec: JobSpec) -> dict[str, str]:
+def side_files_of(spec: JobSpec) -> dict[str, str]:
     urls = {name: storage.absolute(path) for name, path in spec.files.items()}
     for url in urls.values():
         if storage.entry(url) is None:
@@ -165,9 +168,9 @@ def to_bag(spec: JobSpec, inputs: Any) -> Any:
 
     if spec.settings.skip_bad_records:
         raise ValueError("a Bag has nowhere to report skipped records: use `run`")
-    with _storage_errors(JobRefused):
+    with storage_errors(JobRefused):
         plan = make_plan(spec, inputs)
     _read_by_bags.extend(plan.results)
     parcel, classes = pack(plan.program)
-    work = Work(secrets.token_hex(8), parcel, len(plan.splits), side_files=_side_files(spec))
+    work = Work(secrets.token_hex(8), parcel, len(plan.splits), side_files=side_files_of(spec))
     return pairs_bag(Compiler(spec, work, plan.splits, plan.bags), classes)

@@ -7,25 +7,28 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Literal, TypeVar
 
 from mr_dask import storage
 from mr_dask.api import Context, Task
 from mr_dask.api.context import Stopped
 from mr_dask.counters import FRAMEWORK
-from mr_dask.errors import BadRecord, JobFailed
+from mr_dask.errors import JobFailed, JobRefused, printable
 from mr_dask.formats import parts
 from mr_dask.records import Pairs
 from mr_dask.records.pickling import Classes
 from mr_dask.shuffle.runs import RunFile
 from mr_dask.tasks import blame, process
-from mr_dask.tasks.parcel import unpack
+from mr_dask.tasks.parcel import modules_importable, unpack
 from mr_dask.tasks.work import Program, Report, Work
 
 T = TypeVar("T")
+Kind = Literal["map", "reduce"]
 
 _STORAGE_WAITS = (0.2, 1.0, 3.0)
-_LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOENT)
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+_LASTING = (*_FULL, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOENT)
 
 
 class StartAgain(BaseException):
@@ -110,49 +113,78 @@ class Attempt:
                 storage.remove(url)
 
 
-def attempted(
-    kind: Literal["map", "reduce"], number: int, work: Work, body: Callable[[Attempt], T]
-) -> T:
+def attempted(kind: Kind, number: int, work: Work, body: Callable[[Attempt], T]) -> T:
     """Run a task. A storage error is tried again, any other up to the job's `attempts`.
 
     Only `JobFailed` leaves here, as Dask would take a `SystemExit` for its own.
     """
-    waits, failures, careful = list(_STORAGE_WAITS), 0, False
-    where = f"{kind} task {number}"
-    while True:
-        program, classes = _opened(work)
-        task = Task(kind, number, work.run_id, failures, work.maps, program.spec.reducers)
-        attempt = Attempt(task, work, program, careful)
+    run = partial(_through_storage_errors, kind, number, work, body)
+    result: T = work.guard(kind, number, work, run) if work.guard else run()
+    return result
+
+
+def retried(action: Callable[[], T]) -> T:
+    """Try again, for a few seconds, after a storage error that may pass."""
+    for seconds in _STORAGE_WAITS:
         try:
-            with process.running(task), classes.in_use():
-                try:
-                    task.side_files = process.side_files(work)
-                    result = body(attempt)
-                    task.beat()
-                    attempt.exits.close()
-                    return result
-                except BaseException:
-                    attempt.discard()
-                    raise
+            return action()
+        except OSError as error:
+            if error.errno in _LASTING:
+                raise
+        time.sleep(seconds)
+    return action()
+
+
+def _through_storage_errors(kind: Kind, number: int, work: Work, body: Callable[[Attempt], T]) -> T:
+    try:
+        return retried(partial(_tries, kind, number, work, body))
+    except OSError as error:
+        message = f"{kind} task {number}: storage failed: {blame.reason_of(error)}"
+        if error.errno in _FULL:
+            folders = {storage.shown(url) for url in (work.folder, work.scratch) if url}
+            message += (
+                f"\n  The job writes in {' and '.join(sorted(folders))}. Make room, or give "
+                "--scratch (scratch=) a folder on a larger disk."
+            )
+        raise JobFailed(message) from None
+
+
+def _tries(kind: Kind, number: int, work: Work, body: Callable[[Attempt], T]) -> T:
+    failures, careful, allowed = 0, False, 1
+    while True:
+        task = Task(kind, number, work.run_id, failures, work.maps)
+        try:
+            with process.running(task), modules_importable(work.parcel, task):
+                program, classes = _opened(work)
+                task.reducers, settings = program.spec.reducers, program.spec.settings
+                task.timeout, allowed = settings.task_timeout, settings.attempts
+                with classes.in_use():
+                    return _once(Attempt(task, work, program, careful), body)
         except StartAgain:
             careful = True
         except Stopped:
             raise JobFailed("The job was stopped.") from None
         except JobFailed as error:
             failures += 1
-            if failures >= program.spec.settings.attempts:
-                status = f"\n  status: {task.status}" if task.status else ""
+            if failures >= allowed or isinstance(error, JobRefused):
+                status = f"\n  status: {printable(task.status)}" if task.status else ""
                 raise JobFailed(error.message + status, error.frames) from None
-        except OSError as error:
-            if not waits or error.errno in _LASTING:
-                raise JobFailed(f"{where}: storage failed: {blame.reason_of(error)}") from None
-            time.sleep(waits.pop(0))
-        except BadRecord as error:
-            raise blame.failure(where, error) from None
         except BaseException as error:
-            if is_interrupt(error):
+            if isinstance(error, OSError) or is_interrupt(error):
                 raise
-            raise blame.failure(where, error) from error
+            raise blame.failure(f"{kind} task {number}", error) from error
+
+
+def _once(attempt: Attempt, body: Callable[[Attempt], T]) -> T:
+    try:
+        attempt.task.side_files = process.side_files(attempt.work)
+        result = body(attempt)
+        attempt.task.beat()
+        attempt.exits.close()
+        return result
+    except BaseException:
+        attempt.discard()
+        raise
 
 
 def is_interrupt(error: BaseException) -> bool:

@@ -1,23 +1,36 @@
-"""The user's code as bytes that only a worker opens."""
+"""The user's code as bytes that only a worker opens.
 
+What the job refers to goes by value. Modules that it imports only while it runs go as source.
+"""
+
+import dis
 import functools
+import importlib.abc
+import importlib.util
 import io
 import os
 import pickle
+import secrets
 import site
+import socket
 import sys
 import sysconfig
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from mr_dask import errors
+from mr_dask.api import Task
+from mr_dask.config import MB, VERSION
 from mr_dask.errors import JobRefused
 from mr_dask.records.pickling import Classes, token_of
 
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 OUR_FOLDER = os.path.join(os.path.dirname(errors.__file__), "")
 _INSTALLED = tuple(
     os.path.join(folder, "")
@@ -29,6 +42,24 @@ _INSTALLED = tuple(
 )
 _CACHED = type(functools.cache(len))
 _registry_lock = threading.Lock()
+_MOST_SOURCE_BYTES = 32 * MB
+_PROCESS_TOKEN = secrets.token_hex(8)
+
+# By module name: its file and its text. A package with no __init__.py has no text.
+Sources = dict[str, tuple[str, bytes]]
+
+
+def process_identity() -> str:
+    return f"{_PROCESS_TOKEN}-{os.getpid()}"
+
+
+def misfit(python: str, version: str) -> str | None:
+    """Why this process cannot run the code of a client with these versions."""
+    if python != PYTHON:
+        return f"runs Python {PYTHON}, and the client {python}. Start it with Python {python}."
+    if version != VERSION:
+        return f"has mr-dask {VERSION}, and the client {version}. Install {version} there."
+    return None
 
 
 def is_users(file: str) -> bool:
@@ -67,12 +98,15 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, stream: io.BytesIO) -> None:
         super().__init__(stream)
         self.classes: dict[str, type] = {}
+        self.imports: set[str] = set()
 
     def reducer_override(self, obj: Any) -> Any:
         code = type(obj) is _CACHED and getattr(obj.__wrapped__, "__code__", None)
         if code and is_users(code.co_filename):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         reduced = super().reducer_override(obj)
+        if isinstance(obj, FunctionType) and reduced is not NotImplemented:
+            self.imports.update(_imports(obj.__code__, obj.__globals__.get("__package__") or ""))
         if isinstance(obj, type):
             self.classes[token_of(obj)] = obj
             if reduced is not NotImplemented and "skeleton" in reduced[0].__name__:
@@ -96,10 +130,151 @@ def pack(contents: Any) -> tuple[bytes, Classes]:
             f"The job cannot be sent to its workers: {error}. Open files, connections and locks "
             "in `setup`, not in `__init__` or at the top of a module."
         ) from None
-    return stream.getvalue(), Classes(packer.classes)
+    label = pickle.dumps((PYTHON, VERSION, process_identity(), _sources(packer.imports)))
+    return label + stream.getvalue(), Classes(packer.classes)
 
 
 def unpack(parcel: bytes) -> tuple[Any, Classes]:
     """A fresh copy of the contents, with classes and globals that no other task shares."""
-    unpickler = pickle.Unpickler(io.BytesIO(parcel))
+    stream = io.BytesIO(parcel)
+    pickle.load(stream)
+    unpickler = pickle.Unpickler(stream)
     return unpickler.load(), Classes(unpickler.load())
+
+
+def _imports(code: CodeType, package: str) -> Iterator[str]:
+    """The top-level names that some code may import."""
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            yield step.argval.partition(".")[0]
+            yield package.partition(".")[0]  # The import may be relative.
+    by_name = not {"import_module", "__import__"}.isdisjoint(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _imports(constant, package)
+        elif by_name and isinstance(constant, str):
+            yield constant.partition(".")[0]
+
+
+def _sources(names: set[str]) -> Sources:
+    """The user's modules of these names, with their whole packages and all that those import."""
+    sources: Sources = {}
+    seen, size = {"__main__"}, 0
+    while names := names - seen:
+        seen.add(top := names.pop())
+        for name, file in _files_of(top).items():
+            text = b""
+            # Code that cannot be read or compiled fails where it is imported, if it ever is.
+            with suppress(OSError, SyntaxError, ValueError):
+                with open(file, "rb") as stream:
+                    text = stream.read()
+                names.update(_imports(compile(text, file, "exec", dont_inherit=True), ""))
+            sources[name], size = (file, text), size + len(text)
+            if size > _MOST_SOURCE_BYTES:
+                raise JobRefused(
+                    f"The job imports over {_MOST_SOURCE_BYTES // MB} MB of your own code, with "
+                    f"{top}. Install that as a package, here and on the workers."
+                )
+    return sources
+
+
+def _files_of(top: str) -> dict[str, str]:
+    """The files of a module or package that is the user's own, and all Python."""
+    try:
+        spec = importlib.util.find_spec(top) if top.isidentifier() else None
+    except (ImportError, ValueError):
+        return {}
+    if spec is None:
+        return {}
+    if spec.submodule_search_locations is None:
+        file = spec.origin or ""
+        return {top: file} if file.endswith(".py") and is_users(file) else {}
+    files: dict[str, str] = {}
+    for root in spec.submodule_search_locations:
+        for folder, inner, names in os.walk(root) if is_users(os.path.join(root, "")) else ():
+            inner[:] = [name for name in inner if name.isidentifier() and name != "__pycache__"]
+            package = top + folder.removeprefix(root).replace(os.sep, ".")
+            files.setdefault(package, os.path.join(folder, "__init__.py"))
+            for name in names:
+                if name.endswith(tuple(EXTENSION_SUFFIXES)):
+                    return {}
+                if name.endswith(".py") and name != "__init__.py":
+                    files.setdefault(f"{package}.{name[:-3]}", os.path.join(folder, name))
+    return files
+
+
+class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
+    """Serves a parcel's sources. A process has one table of modules, so two sets take turns."""
+
+    def __init__(self) -> None:
+        self._turn = threading.Condition()
+        self._tasks: list[Task] = []
+        self._sources: Sources = {}
+        self._before: dict[str, ModuleType] = {}
+
+    @contextmanager
+    def serving(self, sources: Sources, task: Task, in_client: bool) -> Iterator[None]:
+        with self._turn:
+            # A task that was told to stop may hang for ever, and is not waited for.
+            while sources != self._sources and any(not t.stopping.is_set() for t in self._tasks):
+                task.beat()
+                self._turn.wait(0.1)
+            if sources != self._sources:
+                self._withdraw()
+                self._sources = sources
+                self._before = {name: sys.modules[name] for name in sources if name in sys.modules}
+                for name in () if in_client else self._before:
+                    del sys.modules[name]
+                sys.meta_path.insert(0, self)
+            self._tasks.append(task)
+        try:
+            yield
+        finally:
+            with self._turn:
+                self._tasks = [other for other in self._tasks if other is not task]
+                if all(other.stopping.is_set() for other in self._tasks):
+                    self._withdraw()
+                self._turn.notify_all()
+
+    def _withdraw(self) -> None:
+        if self._sources:
+            sys.meta_path.remove(self)
+            for name in self._sources.keys() - self._before.keys():
+                module = sys.modules.pop(name, None)
+                # A package that stays would hand its old module to `from package import module`.
+                package, _, own = name.rpartition(".")
+                if module and getattr(self._before.get(package), own, None) is module:
+                    delattr(self._before[package], own)
+            sys.modules.update(self._before)
+            self._sources, self._before = {}, {}
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in self._sources:
+            return None
+        return importlib.util.spec_from_file_location(name, self.get_filename(name), loader=self)
+
+    def get_filename(self, name: str) -> str:
+        return self._sources[name][0]
+
+    def get_data(self, path: str) -> bytes:
+        for file, text in self._sources.values():
+            if file == path:
+                return text
+        with open(path, "rb") as stream:
+            return stream.read()
+
+
+_importer = _Importer()
+
+
+@contextmanager
+def modules_importable(parcel: bytes, task: Task) -> Iterator[None]:
+    """Let a task import the parcel's modules. They are forgotten when no task uses them."""
+    python, version, client, sources = pickle.loads(parcel)
+    if lack := misfit(python, version):
+        raise JobRefused(f"A worker on {socket.gethostname()} {lack}")
+    if not sources:
+        yield
+        return
+    with _importer.serving(sources, task, client == process_identity()):
+        yield

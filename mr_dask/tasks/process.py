@@ -3,12 +3,14 @@
 import atexit
 import gc
 import shutil
+import sys
 import tempfile
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from weakref import WeakSet
 
 from mr_dask import storage
 from mr_dask.api import Task
@@ -18,9 +20,13 @@ from mr_dask.tasks.work import Work
 _GC_THRESHOLD = 100_000
 
 _changed = threading.Condition()
-_running: dict[int, Task] = {}
+_running: dict[threading.Thread, Task] = {}
+_left_behind: WeakSet[threading.Thread] = WeakSet()
 _ended: deque[str] = deque(maxlen=1000)
 _gc_before = gc.get_threshold()
+
+#: Where this process keeps files of its own. None is the system's temporary folder.
+local_folder: str | None = None
 
 _copying = threading.Lock()
 _copies: dict[str, Path] = {}
@@ -29,26 +35,54 @@ _copies: dict[str, Path] = {}
 @contextmanager
 def running(task: Task) -> Iterator[None]:
     global _gc_before
+    thread = threading.current_thread()
     with _changed:
+        outer = _running.get(thread)  # A task may run a job of its own.
         if task.run_id in _ended:
             task.stop()
         if not _running:
             _gc_before = gc.get_threshold()
             gc.set_threshold(_GC_THRESHOLD)
-        _running[id(task)] = task
+        _running[thread] = task
     try:
         task.beat()
         yield
     finally:
         with _changed:
-            del _running[id(task)]
-            if not _running:
-                gc.set_threshold(*_gc_before)
-            _changed.notify_all()
+            if outer:
+                _running[thread] = outer
+            else:
+                forget(thread)
+
+
+def task_of(thread: threading.Thread) -> Task | None:
+    return _running.get(thread)
+
+
+def forget(thread: threading.Thread) -> None:
+    """The thread's task has ended, or is no longer waited for."""
+    with _changed:
+        if thread is not threading.current_thread():
+            _left_behind.add(thread)
+        if _running.pop(thread, None) and not _running:
+            gc.set_threshold(*_gc_before)
+        _changed.notify_all()
+
+
+def has_ended(run_id: str) -> bool:
+    with _changed:
+        return run_id in _ended
+
+
+def flush_output() -> None:
+    """A worker is killed when it is no longer needed, and would lose what tasks printed."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
 
 
 def end_job(run_id: str, patience: float) -> bool:
-    """Stop a job's tasks and forget its side files. False if a task outlasts `patience` seconds."""
+    """Stop a job's tasks and forget its side files. False if one is left behind or slow to end."""
 
     def tasks() -> list[Task]:
         return [task for task in _running.values() if task.run_id == run_id]
@@ -58,6 +92,7 @@ def end_job(run_id: str, patience: float) -> bool:
         for task in tasks():
             task.stop()
         stopped = _changed.wait_for(lambda: not tasks(), patience)
+        stopped = stopped and not any(thread.is_alive() for thread in _left_behind)
     _drop_copies(run_id)
     return stopped
 
@@ -68,7 +103,8 @@ def side_files(work: Work) -> dict[str, Path]:
         return {}
     with _copying:
         if work.run_id not in _copies:
-            folder = _copies[work.run_id] = Path(tempfile.mkdtemp(prefix="mr-dask-files-"))
+            folder = Path(tempfile.mkdtemp(prefix="mr-dask-files-", dir=local_folder))
+            _copies[work.run_id] = folder
             try:
                 for name, url in work.side_files.items():
                     storage.copy(url, storage.absolute(folder / name))

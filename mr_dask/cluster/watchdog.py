@@ -1,0 +1,143 @@
+"""Run a task in a thread that can be left behind, and time it out."""
+
+import contextvars
+import ctypes
+import faulthandler
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import Any, TextIO, TypeVar
+
+from distributed.utils import thread_state  # type: ignore[attr-defined]
+
+from mr_dask.api.context import Stopped
+from mr_dask.errors import Frame, JobFailed, printable
+from mr_dask.tasks import process
+from mr_dask.tasks.parcel import is_users
+
+T = TypeVar("T")
+
+TICK_SECONDS = 0.1
+_GRACE_SECONDS = 0.3
+# How much longer than its time-out a task may keep the watchdog itself from running.
+_FUSE_MARGIN_SECONDS = 2
+_SHOWN_FRAMES = 3
+
+
+class TaskLost(JobFailed):
+    """A task hung or crashed. The client puts the name of its split before the message."""
+
+    task: tuple[str, int] = ("map", 0)
+
+
+def timed_out(timeout: float) -> str:
+    return (
+        f"the task made no progress for {timeout:g} s. If it needs longer, raise task_timeout "
+        "(-D mapreduce.task.timeout=MILLISECONDS) or call context.set_status as it works."
+    )
+
+
+def users_frames(innermost_first: list[Frame]) -> tuple[Frame, ...]:
+    return tuple([frame for frame in innermost_first if is_users(frame.file)][:_SHOWN_FRAMES][::-1])
+
+
+class Fuse:
+    """Ends this process, after writing its stacks to `log`, if no watchdog runs for too long.
+
+    That is the mark of code that hangs while it holds the GIL, which faulthandler does not need.
+    A process has one such timer, so its tasks share the longest of their time-outs.
+    """
+
+    def __init__(self, log: TextIO) -> None:
+        self._log, self._lock = log, threading.Lock()
+        self._timeouts: list[float] = []
+        self._renewed = 0.0
+
+    @contextmanager
+    def lit(self, timeout: float) -> Iterator[None]:
+        with self._lock:
+            self._timeouts.append(timeout)
+            self._set()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._timeouts.remove(timeout)
+                self._set()
+
+    def renew(self) -> None:
+        with self._lock:
+            if time.monotonic() - self._renewed > _FUSE_MARGIN_SECONDS / 2:
+                self._set()
+
+    def _set(self) -> None:
+        self._renewed = time.monotonic()
+        if self._timeouts and all(self._timeouts):
+            seconds = min(max(self._timeouts), 1e8) + _FUSE_MARGIN_SECONDS
+            faulthandler.dump_traceback_later(seconds, exit=True, file=self._log)
+        else:
+            faulthandler.cancel_dump_traceback_later()
+
+
+def watched(run: Callable[[], T], timeout: float, tick: Callable[[], None]) -> T:
+    """What `run` gives, unless it stalls for `timeout` seconds (0: never) or `tick` raises."""
+    outcome: Future[T] = Future()
+    state = dict(vars(thread_state))
+
+    def work() -> None:
+        vars(thread_state).update(state)
+        try:
+            outcome.set_result(run())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+    thread.start()
+    try:
+        seen: Any = None
+        stalled, then = 0.0, time.monotonic()
+        while not wait([outcome], TICK_SECONDS).done:
+            tick()
+            task, now = process.task_of(thread), time.monotonic()
+            progress = task and (id(task), task.progress())
+            # A long gap means that the process was suspended, or that another task held the GIL.
+            stalled = stalled + min(now - then, 1) if progress == seen else 0
+            seen, then = progress, now
+            if timeout and stalled >= timeout:
+                raise _hung(thread, timeout)
+    except BaseException:
+        _leave_behind(thread)
+        raise
+    return outcome.result()
+
+
+def _hung(thread: threading.Thread, timeout: float) -> TaskLost:
+    lines = [timed_out(timeout)]
+    if task := process.task_of(thread):
+        (records, _), (_, left) = task.pending, task.progress()
+        if task.kind == "map" and left < len(records):
+            record = records[-left - 1]
+            if isinstance(record, str | bytes):
+                lines.append(f"  record: {printable(record)}")
+        if task.status:
+            lines.append(f"  status: {printable(task.status)}")
+    top = sys._current_frames().get(thread.ident or 0)
+    stack = traceback.walk_stack(top) if top else ()
+    frames = [Frame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in stack]
+    return TaskLost("\n".join(lines), users_frames(frames))
+
+
+def _leave_behind(thread: threading.Thread) -> None:
+    """Ask the task to stop, then break into its Python code. It can write no more in any case."""
+    if task := process.task_of(thread):
+        task.stop()
+    thread.join(_GRACE_SECONDS)
+    if thread.is_alive():
+        ident = ctypes.c_ulong(thread.ident or 0)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(Stopped))
+        thread.join(TICK_SECONDS)
+    process.forget(thread)
