@@ -1,6 +1,7 @@
 """Fast helpers for `map_batch`. Each takes a batch of lines or an Arrow array of text."""
 
 from mr_dask.parse.fixed import FixedWidth
+from mr_dask.parse.numeric import numbers
 from mr_dask.parse.text import key_value, non_empty, words
 
-__all__ = ["FixedWidth", "key_value", "non_empty", "words"]
+__all__ = ["FixedWidth", "key_value", "non_empty", "numbers", "words"]

@@ -1,40 +1,92 @@
 """The input format."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from mr_dask.errors import brief
+from mr_dask.config import MB
+from mr_dask.errors import JobFailed
 from mr_dask.formats.base import Piece, Reading
-from mr_dask.formats.blocks import read_blocks
+from mr_dask.formats.blocks import Block, read_blocks
 from mr_dask.formats.lines import Lines
-from mr_dask.records import Batch, to_python
+from mr_dask.formats.quoting import Dialect
+from mr_dask.formats.rows import read_rows, whole_file
+from mr_dask.formats.table.head import Unclear, read_head
+from mr_dask.formats.table.layout import Layout, find_layout
+from mr_dask.formats.table.options import Options
+from mr_dask.formats.table.picking import Picker
+from mr_dask.records import Batch
+
+HEAD_LINES, _HEAD_BYTES = 256, 1 * MB
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table(Lines):
-    """The key is the text of a row's first cell, the value the number in its last."""
+class Table(Options, Lines):
+    r"""A table as people type or save it. The key is a cell's text, the value a float.
 
-    key_words: Sequence[str] = ("name",)
-    value_words: Sequence[str] = ("value",)
+    Each file has its own separator, titles and header. A header is known by one of `key_words`,
+    and one of `value_words` picks the column of values. docs/input.md has the rules.
+
+    >>> import pathlib, tempfile
+    >>> from mr_dask import Job, Sum
+    >>> job = Job(reducer=Sum(), input_format=Table(key_words=["shop"], value_words=["price"]))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "a.csv").write_text("Day;Price;Shop\n1;2,5;north\n2;4;north")
+    ...     dict(job.run(folder, workers=0, quiet=True))
+    {'north': 6.5}
+    """
 
     def read(self, piece: Piece, reading: Reading) -> Iterator[Batch]:
-        for block in read_blocks(piece, reading):
-            keys, values, rows = [], [], []
-            for row, line in enumerate(to_python(block.lines.to_arrow())):
-                if not (cells := line.split()):
-                    continue
-                try:
-                    if len(cells) not in (2, 3) or not math.isfinite(value := float(cells[-1])):
-                        raise ValueError
-                except ValueError:
-                    reason = f"{brief(cells[-1])} is not a {self.value_words[0]}"
-                    reading.reject(int(block.numbers[row]), line, reason)
-                    continue
-                keys.append(cells[0])
-                values.append(value)
-                rows.append(row)
-            kept = block[np.array(rows, np.int64)]
-            yield Batch(keys, np.array(values, float), kept.numbers, kept.lines)
+        layout = self._layout(piece, reading.encoding)
+        if layout is None:
+            self._expect_nothing(piece, reading)
+            return
+        if not piece.start:
+            for line, note in layout.notes:
+                reading.note(f"{piece.name}:{line + 1}: {note}.")
+        yield from map(
+            Picker(layout, self, reading).batch, read_rows(piece, reading, layout.dialect)
+        )
+
+    def _layout(self, piece: Piece, encoding: str) -> Layout | None:
+        undecoded: list[Unclear] = []
+        reading = Reading(
+            encoding, lambda line, _, why: undecoded.append(Unclear(line, why)), lambda _: None
+        )
+        lines = _first_lines(whole_file(piece), reading)
+        try:
+            if lines and ((head := read_head(lines, self)).body or head.header):
+                return find_layout(head, self)
+        except Unclear as error:
+            # A header in another encoding is the likelier cause.
+            cause = min([error, *undecoded[:1]], key=lambda it: it.line)
+            raise JobFailed(f"{piece.name}:{cause.line + 1}: {cause.reason}.") from None
+        return None
+
+    def _expect_nothing(self, piece: Piece, reading: Reading) -> None:
+        """The file's first lines hold no whole row, so no layout is known."""
+        reason = f"no whole row is in the table's first {HEAD_LINES} lines, to show its layout"
+        for rows in read_rows(piece, reading, Dialect(self.separator or " ", padded=True)):
+            for row in np.flatnonzero(rows.filled).tolist():
+                if (text := rows.records.lines.bytes_at(row)).decode().strip(" \t,;，"):
+                    reading.reject(int(rows.records.numbers[row]), text, reason)
+
+
+def _first_lines(file: Piece, reading: Reading) -> list[Block]:
+    """The lines that decide the layout, from the first that is not empty."""
+    found: list[Block] = []
+    for block in read_blocks(file, reading):
+        if not found:
+            if not (filled := block.lines.lengths > 0).any():
+                continue
+            block = block[int(filled.argmax()) :]
+        first = found[0] if found else block
+        count = min(
+            np.searchsorted(block.numbers, first.numbers[0] + HEAD_LINES),
+            np.searchsorted(block.offsets, first.offsets[0] + _HEAD_BYTES),
+        )
+        found += [block[:count]] if count else []
+        if count < len(block.lines):
+            break
+    return found

@@ -1,0 +1,138 @@
+"""Which bytes of delimited text are separators, and which are between quotes.
+
+A quote opens a cell only at the cell's start, and within it `""` is one quote. So a run of an
+even number of quotes never changes the state. An odd run flips it if it stands where a cell could
+start, and anywhere else leaves it outside quotes, whatever it was. That needs no loop over the
+text, and lets a reader in the middle of a file find the state from the text just before it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mr_dask.config import MB
+from mr_dask.records import Numbers
+
+QUOTE = ord('"')
+#: With no-break, thin, ideographic and zero-width spaces, and the mark that `cat` leaves in files.
+BLANKS = " \t\xa0\u2002\u2003\u2009\u200b\u202f\u3000\ufeff"
+#: A reader looks back this far for an open quote, so a higher limit slows files that have none.
+LONGEST_QUOTED = 8 * MB
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """With `padded`, blanks around a cell are dropped, and the separator " " is any run of them.
+
+    `longest` limits the bytes of a record that has line breaks in it.
+    """
+
+    separator: str
+    padded: bool = False
+    quotes: bool = True
+    longest: int = LONGEST_QUOTED
+
+    @property
+    def by_blanks(self) -> bool:
+        return self.padded and self.separator == " "
+
+
+def check_separator(separator: str | None) -> None:
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise ValueError(f"a separator is one character, and no quote or line end: {separator!r}")
+
+
+class Scan:
+    r"""Whole lines of UTF-8, the last with its end. `inside` is the state before them.
+
+    `separators` marks the first byte of each separator outside quotes. `quoted` marks the bytes
+    between quotes, and is None if there are none.
+
+    >>> scan = Scan(b'a"b,"c,""d"" ",e\n', Dialect(","))
+    >>> np.flatnonzero(scan.separators).tolist(), scan.ends_inside
+    ([3, 14], False)
+    """
+
+    def __init__(self, text: bytes, dialect: Dialect, inside: bool = False) -> None:
+        self.text, self.dialect = text, dialect
+        self.data = np.frombuffer(text, np.uint8)
+        self.separator_size = len(dialect.separator.encode())
+        self.padding: Numbers | None = None
+        if dialect.by_blanks:
+            self.separators = self._mask_of(BLANKS)
+        else:
+            self.separators = self._mask_of(dialect.separator, whole=False)
+            if dialect.padded and (mask := self._mask_of(BLANKS, but=dialect.separator)).any():
+                self.padding = mask
+        has_quotes = dialect.quotes and QUOTE in text
+        self.quotes = np.flatnonzero(self.data == QUOTE) if has_quotes else np.empty(0, np.int64)
+        self.odd_runs = _odd_runs(self.quotes)
+        self.quoted: Numbers | None = None
+        if inside or len(self.odd_runs):
+            sizes = np.diff(self.odd_runs, prepend=0, append=len(text))
+            self.quoted = np.repeat(self._states(inside), sizes)
+            self.separators &= ~self.quoted
+
+    @property
+    def ends_inside(self) -> bool:
+        return self.quoted is not None and bool(self.quoted[-1])
+
+    def _mask_of(self, characters: str, but: str = "", whole: bool = True) -> Numbers:
+        """The bytes of these characters: all of them, or each one's first."""
+        mask = None
+        for lead, *rest in (c.encode() for c in characters if c != but):
+            if lead not in self.text:
+                continue
+            found = self.data == lead
+            if rest:
+                places = np.flatnonzero(found)
+                found[places] = False
+                for step, byte in enumerate(rest, 1):
+                    places = places[self.data.take(places + step, mode="clip") == byte]
+                for step in range(1 + whole * len(rest)):
+                    found[places + step] = True
+            mask = found if mask is None else np.logical_or(mask, found, out=mask)
+        return np.zeros(len(self.data), bool) if mask is None else mask
+
+    def _states(self, inside: bool) -> Numbers:
+        """Whether the text is between quotes at its start, and after each odd run."""
+        # Before the first byte, the index wraps round to the last line's end.
+        before = self.past_padding(self.odd_runs - 1, -1)
+        byte = self.data[before]
+        flips = (byte == 10) | (byte == 13)
+        flips |= self.separators.take(before - (self.separator_size - 1), mode="wrap")
+        if flips[int(inside) :: 2].all():
+            states = np.zeros(len(flips) + 1, bool)
+            states[1 - inside :: 2] = True
+            return states
+        count = np.cumsum(flips) + inside
+        since_reset = count - np.maximum.accumulate(count * ~flips)
+        return np.append(inside, since_reset % 2 == 1)
+
+    def past_padding(self, places: Numbers, step: int) -> Numbers:
+        """For each place, the nearest byte in the direction of `step` that is no padding."""
+        if self.padding is None or not (padded := self.padding[places]).any():
+            return places
+        places = np.add(places, padded * step)
+        if len(rows := np.flatnonzero(self.padding[places])):
+            starts, ends = self._runs_of_padding
+            run = np.searchsorted(ends, places[rows], "right")
+            places[rows] = ends[run] if step > 0 else starts[run] - 1
+        return places
+
+    @cached_property
+    def _runs_of_padding(self) -> tuple[Numbers, Numbers]:
+        assert self.padding is not None
+        edges = np.flatnonzero(np.diff(self.padding, prepend=False))
+        return edges[0::2], edges[1::2]
+
+
+def _odd_runs(quotes: Numbers) -> Numbers:
+    """Where each run of an odd number of quotes starts."""
+    apart = np.diff(quotes) != 1
+    if apart.all():
+        return quotes
+    firsts = np.flatnonzero(np.append(True, apart))
+    odd: Numbers = quotes[firsts[np.diff(firsts, append=len(quotes)) & 1 == 1]]
+    return odd
