@@ -15,6 +15,7 @@ import pyarrow as pa
 from mr_dask.api.outbox import Outbox
 from mr_dask.errors import brief
 from mr_dask.records import Array, Pairs, Spans, columns, to_arrow
+from mr_dask.records.arrays import is_text
 
 
 class Skip(BaseException):
@@ -156,8 +157,9 @@ def _column(side: Any, length: int) -> Array:
     if isinstance(side, list | range) or getattr(side, "dtype", None) == np.dtype(object):
         return columns.from_python(list(side))
     if type(side) is np.ndarray and side.ndim == 1 and side.dtype.kind in "biuf":
-        # A copy, since the mapper may fill the array again.
-        return columns.from_arrow(to_arrow(side.astype(side.dtype.newbyteorder("="))))
-    if not isinstance(side, pa.Array | pa.ChunkedArray):
-        side = pa.array(side.copy())
-    return columns.from_arrow(side)
+        side = to_arrow(side.astype(side.dtype.newbyteorder("="), copy=False))
+    column = columns.from_arrow(
+        side if isinstance(side, pa.Array | pa.ChunkedArray) else pa.array(side)
+    )
+    # Numbers may share their memory with a NumPy array that the mapper will fill again.
+    return column if is_text(column.type) else pa.concat_arrays([column])

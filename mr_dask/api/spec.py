@@ -168,12 +168,12 @@ def _check_methods(step: Any, method: str, role: str) -> None:
 
 def takes_context(function: Any) -> str | None:
     """How a `map` or `reduce` takes the context: by "position", by "name" or not at all."""
-    try:
-        signature = inspect.signature(function)
-    except ValueError:
+    if inspect.isbuiltin(function):
         raise TypeError(
-            f"{function!r} must take a key and a value: wrap it in a function"
-        ) from None
+            f"{function.__name__} does not take a key and a value. Use Sum(), Max(), Min(), "
+            "Mean() or Count(), or wrap it in a function."
+        )
+    signature = inspect.signature(function)
     for way, args, names in (
         ("position", 3, {}) if "context" in list(signature.parameters)[2:3] else (None, 2, {}),
         ("name", 2, {"context": 0}),

@@ -41,7 +41,7 @@ def pairs_bag(compiler: Compiler, classes: Classes) -> Any:
         grouped = groupby_tasks(blocks, _reducer_of, hash=partial(_partition_of, count, reducers))
         reduce = compiler.stage("reduce", partial(_reduce, count, reducers))
         reports = grouped.map_partitions(
-            reduce, compiler.literals("part", range(count)), compiler.shared_work()
+            reduce, compiler.literals("part", range(grouped.npartitions)), compiler.shared_work()
         )
     return reports.map_partitions(compiler.stage("pairs", partial(_pairs, own)))
 

@@ -164,10 +164,14 @@ def read_blocks(piece: Piece, reading: Reading, decode: bool = True) -> Iterator
             f"{MAX_RECORD_BYTES // MB} MB. Is this a text file?"
         ) from None
     except UnicodeError as error:
-        raise JobFailed(
-            f"{piece.name}:1: not {encoding} text ({error}). With --encoding, name the byte "
-            "order too, as in utf-16-le."
-        ) from None
+        raise no_byte_order(piece, encoding, error) from None
+
+
+def no_byte_order(piece: Piece, encoding: str, error: UnicodeError) -> JobFailed:
+    return JobFailed(
+        f"{piece.name}:1: not {encoding} text ({error}). With --encoding, name the byte order "
+        "too, as in utf-16-le."
+    )
 
 
 def check_head(piece: Piece, head: bytes, encoding: str) -> None:

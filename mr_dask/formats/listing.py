@@ -26,6 +26,10 @@ def list_files(
     for path in paths:
         if not (found := matches(path)):
             raise JobRefused(f"The input {storage.shown(storage.absolute(path))} does not exist.")
+        if not storage.entry(storage.absolute(path)):
+            for pattern in _alternatives(os.fspath(path)):
+                if not _WILD.search(pattern) and not matches(pattern):
+                    note(f"The input {storage.shown(storage.absolute(pattern))} does not exist.")
         for entry in found:
             if entry.kind == "file" and is_hidden(entry.url):
                 passed_over.append(entry)

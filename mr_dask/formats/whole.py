@@ -1,5 +1,6 @@
 """Each file as one record."""
 
+import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,7 +10,7 @@ import numpy as np
 from mr_dask.config import GB, MB
 from mr_dask.errors import JobFailed
 from mr_dask.formats.base import Format, Piece, Reading
-from mr_dask.formats.blocks import check_head, undecodable
+from mr_dask.formats.blocks import check_head, no_byte_order, undecodable
 from mr_dask.formats.compression import open_input
 from mr_dask.records import Batch
 
@@ -34,12 +35,16 @@ class WholeFiles(Format):
         if self.decode:
             check_head(piece, bytes(data[:512]), reading.encoding)
             try:
-                content = data.decode(reading.encoding).removeprefix("\ufeff")
+                # Unlike `bytes.decode`, this does not guess the byte order of UTF-16.
+                decoder = codecs.getincrementaldecoder(reading.encoding)()
+                content = decoder.decode(data, final=True).removeprefix("\ufeff")
             except UnicodeDecodeError as error:
                 before = (data[: error.start].decode(reading.encoding) + "x").encode().splitlines()
                 record = before[-1][:-1] + data[error.start : error.end]
                 reading.reject(len(before) - 1, record, undecodable(reading.encoding))
                 return
+            except UnicodeError as error:
+                raise no_byte_order(piece, reading.encoding, error) from None
         else:
             content = bytes(data)
         yield Batch([piece.file.url], [content], np.zeros(1, np.int64))

@@ -8,7 +8,8 @@ from mr_dask.config import CODECS
 from mr_dask.formats.base import Format
 from mr_dask.formats.parts.arrow import ArrowWriter, StoredArrow
 from mr_dask.formats.parts.base import Part, Writer
-from mr_dask.formats.parts.text import StoredText, TextWriter
+from mr_dask.formats.parts.stored_text import StoredText
+from mr_dask.formats.parts.text import TextWriter
 
 __all__ = ["NAME", "Part", "Writer", "name", "reader", "writer"]
 

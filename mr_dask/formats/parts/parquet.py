@@ -134,6 +134,9 @@ class _Window(io.RawIOBase):
         origin = (self._start, self._stream.tell(), self._end)[whence]
         return self._stream.seek(origin + offset) - self._start
 
+    def readable(self) -> bool:
+        return True
+
     def read(self, size: int = -1) -> bytes:
         return self._stream.read(size)
 

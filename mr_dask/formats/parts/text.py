@@ -1,6 +1,6 @@
 """Text parts: `key TAB value NEWLINE`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -9,18 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mr_dask.config import BATCH_BYTES
-from mr_dask.errors import BadRecord, JobFailed, brief
-from mr_dask.formats.base import Piece, Reading
-from mr_dask.formats.blocks import raw_blocks
+from mr_dask.errors import BadRecord, brief
 from mr_dask.formats.compression import compressor
-from mr_dask.formats.lines import Lines
-from mr_dask.formats.parts.base import Part
 from mr_dask.records import (
     Array,
-    Batch,
-    Numbers,
     Pairs,
-    Spans,
     columns,
     from_python,
     to_arrow,
@@ -29,7 +22,7 @@ from mr_dask.records import (
 from mr_dask.records.arrays import is_text, text_buffers
 
 _READABLE = (pa.string(), pa.binary(), pa.int64(), pa.float64(), pa.bool_(), pa.null())
-_PARQUET = "Use output_format='parquet' (--format parquet)"
+USE_PARQUET = "Use output_format='parquet' (--format parquet)"
 
 
 def _constant(data: bytes) -> Any:
@@ -120,7 +113,9 @@ class TextWriter:
             breaks = np.setdiff1d(np.flatnonzero((data == 10) | (data == 13)), offsets[1:] - 1)
             row = int(np.searchsorted(offsets, breaks[0], side="right")) - 1
             (pair,) = pairs.slice(row, row + 1)
-            raise BadRecord(f"{brief(pair)} holds a line end, which text cannot. {_PARQUET}", row)
+            raise BadRecord(
+                f"{brief(pair)} holds a line end, which text cannot. {USE_PARQUET}", row
+            )
         self._flaw = self._flaw or _flaw(pairs, self._separator)
         self._stream.write(self._compressor.compress(data.data))
 
@@ -132,7 +127,7 @@ class TextWriter:
 def _flaw(pairs: Pairs, separator: bytes) -> str | None:
     keys, values = _present(pairs.keys), _present(pairs.values)
     fields = keys + values
-    if any(field.type not in _READABLE for field in fields):
+    if not all(field.type in _READABLE or _mixed_numbers(field) for field in fields):
         return "it holds mixed types, or more than text, numbers and tuples of them"
     # Only a whole value may be missing, as its tab is then missing too.
     lone_value = keys and len(values) == 1 and not columns.is_tuple(pairs.values.type)
@@ -153,56 +148,9 @@ def _present(column: Array) -> list[Array]:
     return [] if column.type == pa.null() else columns.leaves(column)
 
 
-@dataclass(frozen=True, kw_only=True)
-class StoredText(Lines):
-    key_type: Any
-    value_type: Any
-    separator: bytes
-
-    @classmethod
-    def of(cls, parts: list[Part], separator: str) -> "StoredText":
-        layouts: list[Layout] = [part.detail for part in parts]
-        flaw = next((layout.flaw for layout in layouts if layout.flaw), None)
-        types = {pair for layout in layouts for pair in layout.types} or {(pa.null(), pa.null())}
-        if len(types) == 2 and len(typed := {t for t in types if t[1] != pa.null()}) == 1:
-            ((key, value),) = typed
-            if key != pa.null() and not columns.is_tuple(value) and (key, pa.null()) in types:
-                types = typed
-        if flaw or len(types) > 1:
-            raise JobFailed(
-                "This text output cannot be read back as it was written: "
-                f"{flaw or 'it holds mixed types'}. {_PARQUET}, or run the job with no output."
-            )
-        ((key, value),) = types
-        return cls(
-            key_type=key, value_type=value, separator=separator.encode(errors="surrogateescape")
-        )
-
-    def read(self, piece: Piece, reading: Reading) -> Iterator[Batch]:
-        sides = (self.key_type, self.value_type)
-        keys, values = ([] if kind == pa.null() else columns.leaf_types(kind) for kind in sides)
-        kinds = keys + values
-        for _, block in raw_blocks(piece, "utf-8"):
-            lines = rest = Spans.lines(block, decoded=False)
-            fields = []
-            present: Numbers | None = None
-            for number, kind in enumerate(kinds, 1):
-                field, valid = rest, present
-                if number < len(kinds):
-                    field, rest, present = rest.cut(
-                        self.separator if number == len(keys) else b"\t"
-                    )
-                fields.append(_parsed(field.to_arrow(valid), kind))
-            leaves = iter(fields)
-            key, value = (
-                pa.nulls(len(lines)) if kind == pa.null() else columns.from_leaves(kind, leaves)
-                for kind in sides
-            )
-            reading.lines += len(lines)
-            yield Batch(key, value, np.arange(reading.lines - len(lines), reading.lines), lines)
-
-
-def _parsed(text: Array, kind: Any) -> Array:
-    if kind == pa.null():
-        return pa.nulls(len(text))
-    return text if kind == pa.binary() else text.view(pa.string()).cast(kind)
+def _mixed_numbers(column: Array) -> bool:
+    """Integers of any size among floats, which their text tells apart."""
+    return column.type == columns.OBJECT and set(map(type, columns.to_python(column))) <= {
+        int,
+        float,
+    }

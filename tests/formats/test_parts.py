@@ -1,0 +1,155 @@
+import datetime
+import decimal
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mr_dask import Job, JobFailed
+from mr_dask.config import CODECS
+from mr_dask.formats.parts.text import as_text
+from mr_dask.records import from_python
+from tests.support import names, parts, run
+
+COPY = Job(reducers=0)
+PARQUET = COPY.replace(output_format="parquet")
+
+
+@given(
+    st.lists(
+        st.floats()
+        | st.floats(-1e10, 1e10)
+        | st.floats(-1e-3, 1e-3)
+        | st.integers(-(10**17), 10**17).map(float),
+        min_size=1,
+    )
+)
+def test_floats_are_written_as_repr_gives_them(numbers):
+    assert as_text(from_python(numbers)).to_pylist() == [repr(n).encode() for n in numbers]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "text"),
+    [
+        ([("007", "NA"), ("", ""), ("\ufeffa", "b\tc")], "007\tNA\n\t\n\ufeffa\tb\tc\n"),
+        ([(("a", 1), (90.0, (True, "x")))], "a\t1\t90.0\tTrue\tx\n"),
+        ([(None, "a\tb"), (None, "")], "a\tb\n\n"),
+        ([("a", None), ("b", ""), ("c", "d")], "a\nb\t\nc\td\n"),
+        ([(1, None), (2, float("-inf"))], "1\n2\t-inf\n"),
+        ([(b"\xff", -(2**63))], "\udcff\t-9223372036854775808\n"),
+        (
+            [(1, 1), (2, 2.5), (3, 2**70), (4, 1.0)],
+            "1\t1\n2\t2.5\n3\t1180591620717411303424\n4\t1.0\n",
+        ),
+    ],
+)
+@pytest.mark.parametrize("split_size", [1, 1000])
+def test_text_is_read_back_as_it_was_written(pairs, text, split_size, here):
+    result = run(COPY, pairs, "out", split_size=split_size)
+    assert b"".join(parts("out").values()) == text.encode(errors="surrogateescape")
+    assert repr(list(result)) == repr(list(run(COPY, result, split_size=3))) == repr(pairs)
+    assert repr(list(result.to_pandas().itertuples(index=False, name=None))) == repr(pairs)
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        [("a\tb", "c")],
+        [("a", 1), ("b", "1")],
+        [("a", [1])],
+        [(None, "a"), ("b", None)],
+        [("a", ("", None)), ("b", ("", ""))],
+        [("a", ("x", "y")), ("b", None)],
+        [("a", True), ("b", 1)],
+    ],
+)
+@pytest.mark.parametrize("split_size", [1, 1000])
+def test_text_that_cannot_be_read_back_says_so(pairs, split_size, here):
+    result = run(COPY, pairs, "out", split_size=split_size)
+    with pytest.raises(JobFailed, match=r"cannot be read back.*parquet"):
+        result.to_pandas()
+    assert list(run(COPY, pairs)) == pairs
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_compressed_parts_are_repeatable_and_readable_even_when_empty(codec, here):
+    job = Job(compression=codec, reducers=2)
+    assert list(run(job, [("a", 1)], "one")) == list(run(job, [("a", 1)], "two")) == [("a", 1)]
+    assert parts("one") == parts("two")
+    assert [line for _, line in run(COPY, "one")] == ["a\t1"]
+
+
+def test_pandas_and_pyarrow_read_a_parquet_folder_with_empty_parts(here):
+    job = Job(output_format="parquet", reducers=5, columns=["name", "year", "mean"])
+    result = run(job, [(("007", 2020), 1.5)], "out")
+    expected = [{"name": "007", "year": 2020, "mean": 1.5}]
+    assert pd.read_parquet("out").to_dict("records") == pq.read_table("out").to_pylist() == expected
+    assert result.to_pandas().to_dict("records") == result.to_arrow().to_pylist() == expected
+    assert len({pq.read_schema(part) for part in result.parts}) == 1
+    assert list(result) == [(("007", 2020), 1.5)]
+
+
+@pytest.mark.parametrize("split_size", [1, 10**8])
+def test_parquet_types_widen_within_and_across_parts(split_size, here):
+    def mapper(key, value):
+        for _ in range(20_000):
+            yield "x" * 1000, value
+
+    result = run(
+        PARQUET.replace(mapper=mapper), [(0, None), (0, 1), (0, 2.5)], "out", split_size=split_size
+    )
+    assert {pq.read_schema(part).field("value").type for part in result.parts} == {pa.float64()}
+    assert pq.read_table("out")["value"].to_pylist()[::20_000] == [None, 1.0, 2.5]
+    assert len(result) == 60_000
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, "1"],
+        [2**53 + 1, 0.5],
+        ["a", b"\xff"],
+        [True, 2],
+        [(1, "a"), (1, "a", 3)],
+        [datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1, 12)],
+        [2**70],
+        [{1: 2}],
+    ],
+)
+@pytest.mark.parametrize("split_size", [1, 1000])
+def test_parquet_never_loses_data_to_one_schema(values, split_size, here):
+    with pytest.raises(JobFailed, match="`columns`"):
+        run(PARQUET, [("k", value) for value in values], "out", split_size=split_size)
+    assert not names(here)
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        (int, 2.0, 2.5),
+        (int, 7, "007"),
+        (int, 1, True),
+        (str, "7", 7),
+        ("int8", 127, 128),
+        (float, 3, 2**53 + 1),
+        ("float32", 0.5, 1e300),
+        (pa.list_(pa.int64()), [1], [1.5]),
+        (pa.decimal128(30, 0), 2**70, decimal.Decimal("0.5")),
+    ],
+)
+def test_a_value_that_does_not_fit_its_column_is_shown(kind, good, bad, here):
+    job = PARQUET.replace(columns={"k": str, "v": kind})
+    assert list(run(job, [("a", good), ("b", None)], "good")) == [("a", good), ("b", None)]
+    with pytest.raises(JobFailed) as failure:
+        run(job, [("a", good), ("b", bad), ("c", good)], "bad")
+    assert f"row 2: {bad!r} does not fit the column 'v'" in str(failure.value)
+
+
+def test_a_result_whose_output_was_replaced_is_not_read(here):
+    first = run(COPY, [("a", 1)], "out")
+    run(COPY, [("b", "text")], "out", overwrite=True)
+    with pytest.raises(JobFailed, match="changed"):
+        list(first)
