@@ -2,6 +2,7 @@
 
 import linecache
 import reprlib
+import sys
 from dataclasses import dataclass
 
 SHOWN_CHARACTERS = 200
@@ -17,7 +18,10 @@ class Frame:
 
     def __str__(self) -> str:
         source = linecache.getline(self.file, self.line).strip()
-        where = f"{self.file}:{self.line} in {self.function}"
+        shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+        cell = shell and shell.compile.format_code_name(self.file)
+        place = f"{' '.join(cell)}, line {self.line}" if cell else f"{self.file}:{self.line}"
+        where = f"{place} in {self.function}"
         return f"{where}\n            {source}" if source else where
 
 
