@@ -71,6 +71,11 @@ class Job:
     def __repr__(self) -> str:
         return f"<Job {self._spec.name}>"
 
+    def _repr_html_(self) -> str:
+        from mr_dask.run.display import job_html
+
+        return job_html(self._spec)
+
     def replace(self, **changes: Any) -> "Job":
         """A copy with other arguments. `conf` is added to the job's own."""
         job = Job()
@@ -100,9 +105,8 @@ class Job:
             return runner.run(
                 spec, inputs, output, where=where, overwrite=overwrite, scratch=scratch, quiet=quiet
             )
-        except JobFailed as error:
-            # The message has the user's own line. Our frames and Dask's would bury it.
-            raise error.with_traceback(None) from None
+        except (JobFailed, KeyboardInterrupt) as error:
+            raise _brief(error) from None
 
     def check(self, inputs: Any, **settings: Any) -> "Check":
         """Run a sample in ways that must not change its result, and report what does.
@@ -118,7 +122,10 @@ class Job:
         """
         from mr_dask.diagnose import check
 
-        return check(self._with(settings), inputs)
+        try:
+            return check(self._with(settings), inputs)
+        except (JobFailed, KeyboardInterrupt) as error:
+            raise _brief(error) from None
 
     def trace(self, inputs: Any, key: Any = None, **settings: Any) -> "Trace":
         """Follow a small input, or one key, through split, map, combine, shuffle and reduce.
@@ -129,7 +136,10 @@ class Job:
         """
         from mr_dask.diagnose import trace
 
-        return trace(self._with(settings), inputs, key)
+        try:
+            return trace(self._with(settings), inputs, key)
+        except (JobFailed, KeyboardInterrupt) as error:
+            raise _brief(error) from None
 
     def to_bag(self, inputs: Any, **settings: Any) -> Any:
         """The job as a lazy `dask.bag.Bag` of pairs. Its shuffle is held in the workers' memory."""
@@ -155,3 +165,11 @@ class Job:
         if unknown := sorted(settings.keys() - known):
             raise TypeError(f"{unknown[0]!r} is no setting of a run. Is it an argument of Job?")
         return self._spec.changed(**settings)
+
+
+def _brief(error: BaseException) -> BaseException:
+    """A failure's message has the user's own line. Our frames and Dask's would bury it."""
+    if isinstance(error, KeyboardInterrupt):
+        vars(error)["_render_traceback_"] = lambda: ["KeyboardInterrupt: the job was stopped."]
+        return error
+    return error.with_traceback(None)

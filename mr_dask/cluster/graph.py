@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from dask.base import optimize
 
 from mr_dask import aggregates
 from mr_dask.api import JobSpec, TotalOrder
+from mr_dask.cluster.printing import captured
 from mr_dask.formats import memory
 from mr_dask.formats.base import Split
 from mr_dask.records import Array
@@ -29,13 +31,15 @@ class Stage:
     """A function under the name that Dask's dashboard shows.
 
     Its token is random: by content, a second run would be given the first one's results.
+    What it prints goes to the client that waits for `run_id`, if one does.
     """
 
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        self.__name__, self.function = name, function
+    def __init__(self, name: str, function: Callable[..., Any], run_id: str | None) -> None:
+        self.__name__, self.function, self.run_id = name, function, run_id
 
     def __call__(self, *args: Any) -> Any:
-        return self.function(*args)
+        with captured(self.run_id) if self.run_id else nullcontext():
+            return self.function(*args)
 
     def __dask_tokenize__(self) -> str:
         return secrets.token_hex(16)
@@ -55,7 +59,7 @@ class Compiler:
         return "-".join([stage, *re.findall(r"[^\W\d_]+", self.spec.name)[:4]])
 
     def stage(self, name: str, function: Callable[..., Any]) -> Stage:
-        return Stage(self.label(name), function)
+        return Stage(self.label(name), function, self.work.folder and self.work.run_id)
 
     def literals(self, name: str, values: Iterable[Any]) -> Any:
         """A Bag with one value in each partition. `from_sequence` would hash them all."""
@@ -73,9 +77,9 @@ class Compiler:
             return self.literals("nothing", [Report()])
         splits, work, boundaries = self._splits(), self.shared_work(), None
         if isinstance(self.spec.partitioner, TotalOrder) and self.spec.reducers > 1:
-            samples = splits.map_partitions(self.stage("sample", _sample), work).repartition(1)
-            boundaries = only(samples.map_partitions(self.stage("bounds", _boundaries), work))
-        return splits.map_partitions(self.stage("map", _map), work, boundaries)
+            samples = each(splits, self.stage("sample", _sample), work).repartition(1)
+            boundaries = only(each(samples, self.stage("bounds", _boundaries), work))
+        return each(splits, self.stage("map", _map), work, boundaries)
 
     def _splits(self) -> Any:
         splits = self.literals("split", self.splits)
@@ -102,7 +106,7 @@ class Compiler:
         if spec.reducers:
             numbers = self.literals("reducer", range(spec.reducers))
             reduce = self.stage("reduce", _reduce)
-            last.append(numbers.map_partitions(reduce, only(folded), self.shared_work()))
+            last.append(each(numbers, reduce, only(folded), self.shared_work()))
         graph = self._tidied({key: task for bag in last for key, task in bag.dask.items()})
         reports = [key for bag in last for key in bag.__dask_keys__()]
         return graph, maps.__dask_keys__()[: len(self.splits)], reports[1:], reports
@@ -116,7 +120,9 @@ class Compiler:
         literals = {
             key: task
             for key, task in tasks.items()
-            if isinstance(task, DataNode) and key[0].endswith(self.work.run_id)
+            if isinstance(task, DataNode)
+            and isinstance(key, tuple)
+            and key[0].endswith(self.work.run_id)
         }
         renamed = {
             key: (f"{self.label('combine')}-{self.work.run_id}{key[0][6:]}", key[1])
@@ -134,6 +140,17 @@ class Compiler:
 def only(bag: Any) -> Any:
     """A Bag's one partition, as an argument for every task of another Bag."""
     return Item(bag.dask, (bag.name, 0), layer=bag.name)
+
+
+def each(bag: Any, stage: Stage, *arguments: Any) -> Any:
+    """`map_partitions`, with each `Item` given to all tasks by its key.
+
+    Given the `Item` itself, Dask copies its whole graph under new keys, and so runs it twice.
+    """
+    given = (TaskRef(a.key) if isinstance(a, Item) else a for a in arguments)
+    mapped = bag.map_partitions(stage, *given)
+    shared = {key: task for a in arguments if isinstance(a, Item) for key, task in a.dask.items()}
+    return db.Bag({**shared, **mapped.dask}, mapped.name, mapped.npartitions)
 
 
 def is_bag(thing: object) -> bool:

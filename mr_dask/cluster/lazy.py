@@ -11,7 +11,7 @@ from dask.bag.core import groupby_tasks
 
 from mr_dask.api import Aggregate, Partitioner
 from mr_dask.api.steps import Step
-from mr_dask.cluster.graph import Compiler
+from mr_dask.cluster.graph import Compiler, each
 from mr_dask.records import Pairs
 from mr_dask.records.pickling import Classes
 from mr_dask.shuffle.runs import Run
@@ -40,8 +40,11 @@ def pairs_bag(compiler: Compiler, classes: Classes) -> Any:
         # Reducers keep their order, so that a total order holds across partitions.
         grouped = groupby_tasks(blocks, _reducer_of, hash=partial(_partition_of, count, reducers))
         reduce = compiler.stage("reduce", partial(_reduce, count, reducers))
-        reports = grouped.map_partitions(
-            reduce, compiler.literals("part", range(grouped.npartitions)), compiler.shared_work()
+        reports = each(
+            grouped,
+            reduce,
+            compiler.literals("part", range(grouped.npartitions)),
+            compiler.shared_work(),
         )
     return reports.map_partitions(compiler.stage("pairs", partial(_pairs, own)))
 

@@ -6,18 +6,19 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
 from mr_dask import storage
-from mr_dask.api import JobSpec
+from mr_dask.api import Input, JobSpec
 from mr_dask.command import options as common
 from mr_dask.errors import BadRecord, JobFailed
 from mr_dask.formats.parts.text import TextWriter
 from mr_dask.run import runner
 from mr_dask.run.commit import check_output
 from mr_dask.run.result import Result
+from mr_dask.run.summary import headline
 
 
 class HasSpec(Protocol):
@@ -35,38 +36,81 @@ class CommandLine:
     inputs: list[Any]
     output: str | None
     args: argparse.Namespace
+    _parser: argparse.ArgumentParser
+    #: The chain's results that list skipped records. The last job's output takes those over.
+    _skipping: list[Result] = field(default_factory=list)
 
     def run(self, job: HasSpec, inputs: Any) -> Result:
-        """Run a job of the chain, to a temporary result."""
-        return self._run(self._spec(job.spec, common.JOB_OPTIONS), inputs, None)
+        """Run a job of the chain, to a temporary result. It reports only its notes and one line."""
+        result = self._run(self._inner(job.spec, inputs), inputs, None, quiet=True)
+        if result.skipped:
+            self._skipping.append(result)
+        if not self.args.quiet:
+            # The runner has said that records were skipped, as it does however quiet it is.
+            notes = result.notes[:-1] if result.skipped else result.notes
+            print(*notes, headline(result), sep="\n", file=sys.stderr)
+        return result
 
     def finish(self, job: HasSpec, inputs: Any) -> Result:
         """Run the last job, to the output or to standard output."""
-        spec = self._spec(job.spec, common.JOB_OPTIONS + common.OUTPUT_OPTIONS)
-        result = self._run(spec, inputs, self.output)
+        spec = self._spec(job.spec, inputs, common.JOB_OPTIONS + common.OUTPUT_OPTIONS)
+        result = self._run(spec, inputs, self.output, self.args.quiet)
         if self.output is None:
             _print(result)
         return result
 
-    def alone(self, job: HasSpec) -> None:
+    def error(self, message: str) -> NoReturn:
+        """Show the usage and a message, and exit with 2."""
+        self._parser.error(message)
+
+    def _alone(self, job: HasSpec) -> None:
         """Run a job that is no part of a chain."""
         self.finish(job, self.inputs)
 
-    def _spec(self, spec: JobSpec, names: Sequence[str]) -> JobSpec:
+    def _spec(self, spec: JobSpec, inputs: Any, names: Sequence[str]) -> JobSpec:
         given = {name: value for name in names if (value := getattr(self.args, name)) is not None}
+        if _are_results(inputs):  # A failure on what the chain itself wrote is a bug.
+            given.pop("skip_bad_records", None)
         return spec.changed(dict(self.args.conf), **given)
 
-    def _run(self, spec: JobSpec, inputs: Any, output: str | None, quiet: bool = False) -> Result:
+    def _inner(self, spec: JobSpec, inputs: Any) -> JobSpec:
+        """The next job counts on this one's reducer, so no option may take that away."""
+        changed = self._spec(spec, inputs, common.JOB_OPTIONS)
+        return changed if changed.reducers else changed.changed(reducers=spec.reducers)
+
+    def _run(self, spec: JobSpec, inputs: Any, output: str | None, quiet: bool) -> Result:
         args = self.args
-        return runner.run(
-            spec,
-            inputs,
-            output,
-            where=common.where_of(args),
-            overwrite=args.overwrite,
-            scratch=args.scratch,
-            quiet=quiet or args.quiet,
-        )
+        with prints_to_stderr() if self.output is None else nullcontext():
+            return runner.run(
+                spec,
+                inputs,
+                output,
+                where=common.where_of(args),
+                overwrite=args.overwrite,
+                scratch=args.scratch,
+                quiet=quiet,
+            )
+
+
+def _are_results(inputs: Any) -> bool:
+    if isinstance(inputs, list | tuple):
+        return bool(inputs) and all(map(_are_results, inputs))
+    return _are_results(inputs.path) if isinstance(inputs, Input) else isinstance(inputs, Result)
+
+
+@contextmanager
+def prints_to_stderr() -> Iterator[None]:
+    """Keep standard output for the result: from tasks, and from the programs that they start."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def _print(result: Result) -> None:
@@ -106,10 +150,10 @@ def main(
     if len(args.paths) == 1 or (not args.paths and sample is None):
         parser.error("give one or more inputs and then an output folder, or - to print the result")
     *inputs, output = args.paths or [*(sample if isinstance(sample, list) else [sample]), "-"]
-    command = kind(inputs, None if output == "-" else output, args)
+    command = kind(inputs, None if output == "-" else output, args, parser)
     try:
         common.where_of(args)
-        command._spec(job.spec, common.JOB_OPTIONS + common.OUTPUT_OPTIONS)
+        command._spec(job.spec, inputs, common.JOB_OPTIONS + common.OUTPUT_OPTIONS)
         if (
             kind is CommandLine
             and output == "-"
@@ -125,7 +169,7 @@ def main(
             if steps:
                 steps(command)
             else:
-                command.alone(job)
+                command._alone(job)
     except JobFailed as error:
         sys.exit(f"Error: {error}")
     sys.exit(0)

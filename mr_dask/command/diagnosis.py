@@ -1,13 +1,14 @@
 """A command line with --check, --trace or --trace-key: it reports, and writes no output."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from mr_dask import diagnose, storage
 from mr_dask.api import JobSpec
-from mr_dask.command import options as common
 from mr_dask.command.command import CommandLine, HasSpec
+from mr_dask.command.options import JOB_OPTIONS
 from mr_dask.run.commit import SUCCESS
 from mr_dask.run.result import Result
 
@@ -19,28 +20,30 @@ class Diagnosis(CommandLine):
     _seen: list[Any] = field(default_factory=list)
 
     def run(self, job: HasSpec, inputs: Any) -> Result:
-        return self._run(self._examined(job, inputs), inputs, None, quiet=True)
+        return self._examined_and_run(self._inner(job.spec, inputs), inputs)
 
     def finish(self, job: HasSpec, inputs: Any) -> Result:
-        return self.run(job, inputs)
+        return self._examined_and_run(self._spec(job.spec, inputs, JOB_OPTIONS), inputs)
 
-    def alone(self, job: HasSpec) -> None:
-        self._examined(job, self.inputs)
+    def _alone(self, job: HasSpec) -> None:
+        self._examine(self._spec(job.spec, self.inputs, JOB_OPTIONS), self.inputs)
 
-    def _examined(self, job: HasSpec, inputs: Any) -> JobSpec:
-        spec = self._spec(job.spec, common.JOB_OPTIONS)
-        if (steps := _steps_of(spec)) in self._seen:  # A later round of a loop.
-            return spec
-        if self._seen:
-            print()
-        self._seen.append(steps)
+    def _examined_and_run(self, spec: JobSpec, inputs: Any) -> Result:
+        inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
+        if (steps := _steps_of(spec)) not in self._seen:  # Else it is a later round of a loop.
+            if self._seen:
+                print()
+            self._seen.append(steps)
+            self._examine(spec, inputs)
+        return self._run(spec, inputs, None, quiet=True)
+
+    def _examine(self, spec: JobSpec, inputs: Any) -> None:
         if not self.args.check:
             print(diagnose.trace(spec, inputs, self.args.trace_key))
-            return spec
+            return
         print(check := diagnose.check(spec, inputs))
         if not check.passed:
             sys.exit(1)
-        return spec
 
 
 def _steps_of(spec: JobSpec) -> list[Any]:

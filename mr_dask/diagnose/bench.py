@@ -91,7 +91,9 @@ class Bench:
         self.plan, self.spec = plan, plan.spec
         sources = tuple(replace(s, format=Replay(s.format)) for s in plan.sources)
         parcel, self.classes = pack(Program(plan.spec, sources))
-        self.work = Work(secrets.token_hex(8), parcel, 1, side_files=runner._side_files(self.spec))
+        self.work = Work(
+            secrets.token_hex(8), parcel, 1, side_files=runner.side_files_of(self.spec)
+        )
 
     @property
     def has_combiner(self) -> bool:
@@ -168,7 +170,7 @@ def pairs_of(runs: Sequence[Run]) -> Pairs:
 @contextmanager
 def bench_for(spec: JobSpec, inputs: Any) -> Iterator[Bench]:
     """Tasks run many times over here, so what they print is dropped."""
-    with runner._storage_errors(JobFailed):
+    with runner.storage_errors(JobFailed):
         bench = Bench(make_plan(spec, inputs))
         try:
             with bench.classes.in_use(), open(os.devnull, "w") as null, redirect_stdout(null):

@@ -15,6 +15,7 @@ from mr_dask.formats.base import Format, Piece, Reading
 from mr_dask.formats.parts.naming import named
 from mr_dask.records import Array, Pairs, columns
 from mr_dask.records.pickling import Classes
+from mr_dask.tasks.load import Load
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +36,10 @@ class Result:
     _classes: Classes
     _owner: Any = field(default=None)
     _name: str | None = None
+    #: What each reducer was given.
+    loads: tuple[Load, ...] = ()
+    #: The file that lists the bad records that the job skipped, if it skipped any.
+    skipped: str | None = None
 
     @property
     def written(self) -> list[parts.Part]:
@@ -52,7 +57,7 @@ class Result:
 
     def side_output(self, name: str) -> "Result":
         """What was written to a named output. It is empty if nothing was."""
-        return replace(self, _name=name, spec=self.spec.changed(columns=None))
+        return replace(self, _name=name, loads=(), spec=self.spec.changed(columns=None))
 
     def stored(self) -> tuple[Format, list[Piece], Classes]:
         """How to read the parts back."""
@@ -84,6 +89,11 @@ class Result:
     def __repr__(self) -> str:
         where = f" in {storage.shown(self.output)}" if self.output else ""
         return f"<Result of {self.spec.name}: {len(self):,} pairs{where}>"
+
+    def _repr_html_(self) -> str:
+        from mr_dask.run.display import result_html
+
+        return result_html(self)
 
     def _columns(self) -> dict[str, Array]:
         try:

@@ -16,6 +16,7 @@ from mr_dask.shuffle.ordering import Ordering
 from mr_dask.shuffle.runs import Run
 from mr_dask.tasks.attempt import Attempt, attempted
 from mr_dask.tasks.collector import Collector, with_partials_merged
+from mr_dask.tasks.load import Scales
 from mr_dask.tasks.mapping import Mapping, Sink, trial_writer
 from mr_dask.tasks.reducing import Reducing
 from mr_dask.tasks.work import Report, Work
@@ -120,15 +121,20 @@ def reduce_task(number: int, mapped: Report, work: Work) -> Report:
         ordering = partitioning.Placement(spec).ordering
         budget = spec.settings.memory_budget if work.scratch else 2**62
         chunks = merge(mapped.runs, number, ordering, budget, attempt.run_file)
-        Reducing(spec.reducer, context, "reducer").run(_counted(chunks, attempt))
+        scales = Scales(ordering)
+        Reducing(spec.reducer, context, "reducer").run(_counted(chunks, attempt, scales))
         attempt.count("Reduce output records", context.outbox.written)
-        return replace(attempt.report(), runs=tuple(kept))
+        load = scales.load(number)
+        if isinstance(spec.reducer, Aggregate):  # It gets partial results: no key is heavy.
+            load = replace(load, heaviest=())
+        return replace(attempt.report(), runs=tuple(kept), loads=(load,))
 
     return attempted("reduce", number, work, body)
 
 
-def _counted(chunks: Iterable[Sorted], attempt: Attempt) -> Iterator[Sorted]:
+def _counted(chunks: Iterable[Sorted], attempt: Attempt, scales: Scales) -> Iterator[Sorted]:
     for chunk in chunks:
+        scales.add(chunk)
         attempt.count("Reduce input groups", len(chunk.starts) - chunk.continues)
         attempt.count("Reduce input records", len(chunk))
         yield chunk

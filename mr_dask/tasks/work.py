@@ -9,6 +9,7 @@ from mr_dask.api import JobSpec, Mapper
 from mr_dask.formats.base import Format
 from mr_dask.formats.parts import Part
 from mr_dask.shuffle.runs import Run
+from mr_dask.tasks.load import Load
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Report:
     #: Files of skipped bad records, and (source, file, start, lines) of each piece to place them.
     bad_record_logs: tuple[str, ...] = ()
     piece_lines: tuple[tuple[int, str, int, int], ...] = ()
+    loads: tuple[Load, ...] = ()
 
     def __add__(self, other: "Report") -> "Report":
         joined: dict[str, Any] = {
