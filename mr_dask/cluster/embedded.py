@@ -24,6 +24,8 @@ _CONFIG = {
     "distributed.scheduler.worker-saturation": 1.0,
     # A silent worker on this host is busy or asleep, and each task has a time-out of its own.
     "distributed.scheduler.worker-ttl": None,
+    # These pages load Prometheus, where it is installed, and nothing here reads them.
+    "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     # Tasks keep to their own budget, and hold nothing that Dask could spill.
     "distributed.worker.memory.target": False,
@@ -89,7 +91,8 @@ def borrowed(processes: bool, workers: int | None, memory_limit: int | None) -> 
         _close_retired()
         own = next((c for c in _started if c.processes == processes and not c.retired), None)
         if own is None:
-            with ExitStack() as closing, dask.config.set(_CONFIG):
+            pages = {} if _has_dashboard() else {"distributed.scheduler.http.routes": []}
+            with ExitStack() as closing, dask.config.set(_CONFIG | pages):
                 client = _start(processes, *size, closing)
                 _started.append(own := _Started(processes, size, client, closing.pop_all()))
             # Handlers run last in, first out, and this must come before Dask's own.
@@ -102,6 +105,11 @@ def borrowed(processes: bool, workers: int | None, memory_limit: int | None) -> 
         with _lock:
             own.jobs -= 1
             _close_retired()
+
+
+def _has_dashboard() -> bool:
+    # Bokeh takes a second to load, and only a notebook lives long enough to use it.
+    return "ipykernel" in sys.modules
 
 
 def _start(processes: bool, count: int, memory_limit: int | None, closing: ExitStack) -> Client:
@@ -126,8 +134,7 @@ def _start(processes: bool, count: int, memory_limit: int | None, closing: ExitS
         protocol="tcp://",
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
-        # Bokeh takes a second to load, and only a notebook lives long enough to use it.
-        scheduler_kwargs={"dashboard": "ipykernel" in sys.modules},
+        scheduler_kwargs={"dashboard": _has_dashboard()},
         silence_logs=logging.CRITICAL,
     )
     closing.callback(_within_limit, cluster.close)

@@ -2,10 +2,11 @@
 
 import os
 import secrets
+import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -62,7 +63,9 @@ def run(
     overwrite: bool = False,
     scratch: Path | None = None,
     quiet: bool = False,
+    skipped_before: Sequence[str] = (),
 ) -> Result:
+    """`skipped_before` has the files of bad records that earlier jobs of a chain skipped."""
     progress, run_id = Progress(quiet), secrets.token_hex(8)
     url = None if output is None else storage.absolute(output)
     scratch = None if scratch is None else storage.absolute(scratch)
@@ -89,7 +92,7 @@ def run(
             compiler = Compiler(spec, work, plan.splits, plan.bags)
             needs = partial(Needs.of, work, plan.files, url)
             report = execute(compiler, where, plan.needs_processes, progress, needs)
-            parts = _published(plan, report, work, commit)
+            parts = _published(plan, report, work, commit, skipped_before)
     except BaseException:
         if temporary:
             temporary.remove()
@@ -99,9 +102,11 @@ def run(
     entries = {storage.basename(entry.url): entry for entry in storage.entries(target)}
     written = tuple((replace(p, url=entries[p.name].url), entries[p.name]) for p in parts)
     progress.end_phase("commit")
-    notes = _notes(plan, report, parts, target)
+    log = storage.join(target, SKIPPED) if report.bad_records else None
+    notes = _notes(plan, report, parts, url)
     groups = counters.grouped(report.counts)
     result = Result(spec, url, groups, progress.seconds, notes, kind, written, classes, temporary)
+    result = replace(result, loads=report.loads, skipped=log)
     progress.say(summary(result))
     if quiet and report.bad_records:
         print(notes[-1], file=sys.stderr)
@@ -134,11 +139,20 @@ def _staged(side_files: dict[str, str], scratch: str) -> dict[str, str]:
     return copies
 
 
-def _published(plan: Plan, report: Report, work: Work, commit: Commit) -> list[Part]:
+def _published(
+    plan: Plan, report: Report, work: Work, commit: Commit, skipped_before: Sequence[str]
+) -> list[Part]:
     files = {}
     if report.bad_records:
         files[SKIPPED] = storage.join(commit.attempts, SKIPPED)
         plan.notes += skipped.gather(plan, report, files[SKIPPED])
+    if skipped_before:
+        logs = [*skipped_before, *files.values()]
+        files[SKIPPED] = storage.join(commit.attempts, "all" + SKIPPED)
+        with storage.open_file(files[SKIPPED], "wb") as joined:
+            for log in logs:
+                with storage.open_file(log) as stream:
+                    shutil.copyfileobj(stream, joined)
     parts = sorted(report.parts, key=lambda part: part.output or "")
     if work.kind == "parquet":
         from mr_dask.formats.parts.parquet import unify
@@ -149,7 +163,7 @@ def _published(plan: Plan, report: Report, work: Work, commit: Commit) -> list[P
     return parts
 
 
-def _notes(plan: Plan, report: Report, parts: list[Part], output: str) -> tuple[str, ...]:
+def _notes(plan: Plan, report: Report, parts: list[Part], output: str | None) -> tuple[str, ...]:
     notes = list(dict.fromkeys(report.notes))
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"... and {len(notes) - _MOST_NOTES:,} more such notes."]
@@ -158,8 +172,8 @@ def _notes(plan: Plan, report: Report, parts: list[Part], output: str) -> tuple[
         notes.append(f"The job read {plural(read, 'record')} and wrote none.")
     notes += plan.notes
     if report.bad_records:
-        kept = storage.shown(storage.join(output, SKIPPED))
-        notes.append(f"Skipped {plural(report.bad_records, 'bad record')}, listed in {kept}.")
+        kept = f", listed in {storage.shown(storage.join(output, SKIPPED))}" if output else ""
+        notes.append(f"Skipped {plural(report.bad_records, 'bad record')}{kept}.")
     return tuple(notes)
 
 

@@ -8,6 +8,7 @@ import functools
 import importlib.abc
 import importlib.util
 import io
+import marshal
 import os
 import pickle
 import secrets
@@ -101,6 +102,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         self.imports: set[str] = set()
 
     def reducer_override(self, obj: Any) -> Any:
+        if type(obj) is CodeType:  # cloudpickle would drop the name of its file.
+            return marshal.loads, (marshal.dumps(obj),)
         code = type(obj) is _CACHED and getattr(obj.__wrapped__, "__code__", None)
         if code and is_users(code.co_filename):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
