@@ -1,1 +1,5 @@
-"""The mr-dask command."""
+"""The `mr-dask` command."""
+
+from mr_dask.cli.main import main
+
+__all__ = ["main"]

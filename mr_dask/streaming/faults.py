@@ -1,0 +1,135 @@
+"""Finding a command's program, and saying why a command failed and what to do about it."""
+
+import errno
+import os
+import re
+import shlex
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from mr_dask.errors import printable
+
+_SHELL_WORDS = re.compile(r"\|\|?|&&|;|[12]?>>?|<|2>&1")
+_NATIVE = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+_INTERPRETERS = {".py": "python3", ".pl": "perl", ".rb": "ruby", ".r": "Rscript", ".php": "php"}
+_SHIP = "Ship it with -file or -files (files= in Python)"
+
+PIPE_HINT = (
+    "Some lines that the mapper printed had no value, and Hadoop gives such a line to the reducer "
+    "with a tab after it. To pass lines as `mapper | sort | reducer` does, add --like-pipe "
+    "(like_pipe=True on the mapper's Command)."
+)
+
+
+class CannotRun(Exception):
+    """Trying again would not help."""
+
+
+def find(name: str, folder: Path, environment: Mapping[str, str]) -> Path | None:
+    """A program as Hadoop finds it: in the task's folder, then on the PATH."""
+    if (folder / name).is_file():
+        return folder / name
+    return _on_path(name, folder, environment)
+
+
+def _on_path(name: str, folder: Path, environment: Mapping[str, str]) -> Path | None:
+    places = [""] if "/" in name else os.get_exec_path(environment)
+    paths = (folder / place / name for place in places)
+    return next((path for path in paths if path.is_file() and os.access(path, os.X_OK)), None)
+
+
+def _first_line(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.readline(512)
+    except OSError:  # A program may be allowed to run and not to be read.
+        return b"\x7fELF"
+
+
+def launch(words: Sequence[str], folder: Path, environment: Mapping[str, str]) -> list[str]:
+    """The path to run, then its arguments from its own name on. Or `CannotRun`, with the remedy."""
+    name = printable(words[0])
+    if (path := find(words[0], folder, environment)) is None:
+        if re.fullmatch(r"\w+=.*", words[0]):
+            raise CannotRun(f"no shell sets {name} for it. Use -cmdenv (env= in Python)")
+        if (base := os.path.basename(words[0])) != words[0] and (folder / base).is_file():
+            raise CannotRun(
+                f"{name} is not found. A shipped file has its base name: {printable(base)}"
+            )
+        raise CannotRun(
+            f"{name} is neither a shipped file nor a program on the worker's PATH. {_SHIP}, "
+            "or install it on every worker"
+        )
+    head = _first_line(path)
+    if head.startswith(b"\xef\xbb\xbf#!"):
+        raise CannotRun(f"a byte order mark hides the #! line of {name}. Save it as plain UTF-8")
+    if head.startswith(b"#!"):
+        _check_interpreter(name, head, folder, environment)
+    elif not head.startswith(_NATIVE):
+        if interpreter := _INTERPRETERS.get(path.suffix.lower()):
+            # Under sh, its `import` lines would start a program of that name.
+            raise CannotRun(
+                f"{name} has no #! line, so sh would run it. Make its first line "
+                f'`#!/usr/bin/env {interpreter}`, or use the command "{interpreter} {name}"'
+            )
+        return ["/bin/sh", "sh", str(path), *words[1:]]
+    return [str(path), str(path), *words[1:]]
+
+
+def _check_interpreter(
+    name: str, head: bytes, folder: Path, environment: Mapping[str, str]
+) -> None:
+    program, *rest = re.findall(r"[^ \t\n]+", os.fsdecode(head[2:])) or ["/bin/sh"]
+    if os.path.basename(program) == "env" and len(rest) == 1 and not rest[0].startswith("-"):
+        program = rest[0]
+    if program.endswith("\r"):
+        raise CannotRun(_crlf(name))
+    if not _on_path(program, folder, environment):
+        raise CannotRun(
+            f"the #! line of {name} names {printable(program)}, which is not installed on the "
+            "worker. Install it, or name an interpreter that is"
+        )
+
+
+def _crlf(name: str) -> str:
+    return f"{name} has Windows line ends (CRLF). Convert it with `dos2unix {name}`"
+
+
+def not_started(number: int) -> str:
+    remedies = {
+        errno.EACCES: ". Does it lack the right to run, or is TMPDIR mounted noexec?",
+        errno.E2BIG: ". Shorten properties with -D stream.jobconf.truncate.limit=20000",
+    }
+    return os.strerror(number) + remedies.get(number, "")
+
+
+def ending(status: int) -> str:
+    if status >= 0:
+        return f"failed with exit code {status}"
+    name = next((known.name for known in signal.Signals if known == -status), "unnamed")
+    return f"was killed by signal {-status} ({name})"
+
+
+def hints(words: Sequence[str], folder: Path, log: Sequence[bytes]) -> Iterator[str]:
+    """The likely causes of a failure, from the command and the end of its standard error."""
+    shell_words = [word for word in words if _SHELL_WORDS.fullmatch(word)]
+    if shell_words:
+        script = " ".join(word if word in shell_words else shlex.quote(word) for word in words)
+        yield (
+            f"No shell runs a command, so '{shell_words[0]}' was an argument of "
+            f"{printable(words[0])}. Put the pipeline in a script, or use: "
+            + printable(f'bash -o pipefail -c "{script}"')
+        )
+    text = os.fsdecode(b"\n".join(log))
+    by_shell = os.path.basename(words[0]) in ("sh", "bash", "dash")
+    for word in words[1:2] if by_shell else words[:1]:
+        if os.path.isfile(script_file := folder / word):
+            head = _first_line(script_file)
+            if head.endswith(b"\r\n"):
+                yield _crlf(printable(word)) + "."
+            elif not by_shell and not head.startswith(_NATIVE):
+                yield f"{printable(word)} has no #! line, so sh ran it. Name its interpreter there."
+    if re.search(r"(?i)no such file|not found|can(no|')t open|no module named", text):
+        shipped = ", ".join(sorted(os.listdir(folder))) or "nothing"
+        yield f"The task's folder holds {printable(shipped)}. Is a file missing? {_SHIP}."
