@@ -89,6 +89,7 @@ class CommandLine:
                 overwrite=args.overwrite,
                 scratch=args.scratch,
                 quiet=quiet,
+                skipped_before=[str(r.skipped) for r in self._skipping] if output else (),
             )
 
 
