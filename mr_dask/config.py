@@ -13,6 +13,8 @@ MAX_RECORD_BYTES = 64 * MB
 MAX_REDUCERS = 10_000
 BATCH_BYTES = 2 * MB
 BATCH_ROWS = 65_536
+# Python objects are made this many at a time, so that they stay in the processor's cache.
+OBJECT_ROWS = 8192
 
 
 @dataclass(frozen=True)

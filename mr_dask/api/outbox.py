@@ -4,12 +4,19 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import Any
 
-from mr_dask.config import BATCH_BYTES, BATCH_ROWS
+from mr_dask.config import BATCH_BYTES, OBJECT_ROWS
 from mr_dask.errors import BadRecord, JobFailed
 from mr_dask.records import Pairs, from_python
 from mr_dask.records.columns import ATOMS, snapshot
 
 _HELD_BYTES = 8 * BATCH_BYTES
+
+
+def _admit(item: Any, kinds: set[type]) -> tuple[Any, type | None]:
+    """An item as it is now, and its type if others of that type need no look."""
+    item = snapshot(item)
+    kinds.add(type(item))
+    return item, type(item) if type(item) in ATOMS else None
 
 
 class Outbox:
@@ -34,7 +41,7 @@ class Outbox:
         self.write, self._seal = self._closures()
 
     def _closures(self) -> tuple[Callable[[Any, Any], None], Callable[[], None]]:
-        """`write` is the hottest line of a record job, so its state lives in local cells."""
+        """`write` is the hottest line of a record job, so it calls nothing, and keeps no attribute."""
         keys, values = self.keys, self._values
         key_kinds: set[type] = set()
         value_kinds: set[type] = set()
@@ -45,13 +52,23 @@ class Outbox:
         def write(key: Any, value: Any) -> None:
             nonlocal key_kind, value_kind
             if type(key) is not key_kind:
-                key = snapshot(key)
-                key_kinds.add(type(key))
-                key_kind = type(key) if type(key) in ATOMS else None
+                if type(key) is tuple:
+                    for field in key:
+                        if type(field) not in ATOMS:
+                            key = snapshot(key)
+                            break
+                    key_kinds.add(tuple)
+                else:
+                    key, key_kind = _admit(key, key_kinds)
             if type(value) is not value_kind:
-                value = snapshot(value)
-                value_kinds.add(type(value))
-                value_kind = type(value) if type(value) in ATOMS else None
+                if type(value) is tuple:
+                    for field in value:
+                        if type(field) not in ATOMS:
+                            value = snapshot(value)
+                            break
+                    value_kinds.add(tuple)
+                else:
+                    value, value_kind = _admit(value, value_kinds)
             keys.append(key)
             values.append(value)
             if len(keys) >= limit:
@@ -69,7 +86,7 @@ class Outbox:
                 keys.clear()
                 values.clear()
                 fitting = len(pairs) * BATCH_BYTES // max(pairs.nbytes, 1)
-                limit = max(1, min(8 * limit, fitting, BATCH_ROWS))
+                limit = max(1, min(8 * limit, fitting, OBJECT_ROWS))
                 self._hold(pairs)
 
         return write, seal

@@ -135,6 +135,18 @@ class Spans:
         after = self.between(np.where(found, places + len(separator), self.ends), self.ends)
         return before, after, found
 
+    def tolist(self) -> list[Any]:
+        if len(self) and self.decoded:
+            # One `split` is faster than a `decode` for each string, and lines allow it.
+            data = self.data[self.starts[0] : self.ends[-1]]
+            gaps = self.starts[1:] - self.ends[:-1]
+            if (gaps == 1).all() and (self.data[self.ends[:-1]] == 10).all():
+                lines = str(data.data, "utf-8").split("\n")
+                if len(lines) == len(self):
+                    return lines
+        strings: list[Any] = self.to_arrow().to_pylist()
+        return strings
+
     def to_arrow(self, valid: Numbers | None = None) -> Array:
         """The strings as an Arrow array, with nulls where `valid` is false."""
         lengths = self.lengths

@@ -45,7 +45,7 @@ class Batch:
         """The keys and the values as Python objects."""
         return _items(self.raw_keys), _items(self.raw_values)
 
-    def take(self, rows: Numbers) -> "Batch":
+    def take(self, rows: slice | Numbers) -> "Batch":
         """Some of the records, in their order."""
         keys, values = _some(self.raw_keys, rows), _some(self.raw_values, rows)
         return Batch(keys, values, self.lines[rows], self.text and self.text[rows])
@@ -72,12 +72,12 @@ def _for_users(raw: Any) -> Array:
 
 
 def _items(raw: Any) -> list[Any]:
-    if isinstance(raw, np.ndarray):
+    if isinstance(raw, np.ndarray | Spans):
         raw = raw.tolist()
     return raw if isinstance(raw, list) else columns.to_python(_column(raw))
 
 
-def _some(raw: Any, rows: Numbers) -> Any:
-    if isinstance(raw, list):
-        return [raw[row] for row in rows]
-    return raw[rows] if isinstance(raw, Spans | np.ndarray) else take(raw, rows)
+def _some(raw: Any, rows: slice | Numbers) -> Any:
+    if isinstance(rows, slice) or isinstance(raw, Spans | np.ndarray):
+        return raw[rows]
+    return [raw[row] for row in rows] if isinstance(raw, list) else take(raw, rows)

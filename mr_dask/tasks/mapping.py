@@ -10,6 +10,7 @@ import numpy as np
 from mr_dask.api import Context, Task
 from mr_dask.api.context import Skip, Stopped
 from mr_dask.api.steps import entry_point
+from mr_dask.config import OBJECT_ROWS
 from mr_dask.counters import BAD_RECORDS
 from mr_dask.errors import BadRecord, JobFailed
 from mr_dask.formats import parts
@@ -93,8 +94,11 @@ class Mapping(Driver):
         marks, written = context.outbox.marks, context.outbox.keys
 
         def feed(batch: Batch) -> None:
-            keys, values = batch.records()
-            values = values.copy()
+            for start in range(0, len(batch), OBJECT_ROWS):
+                call(batch, *batch.take(slice(start, start + OBJECT_ROWS)).records())
+            self.flush()
+
+        def call(batch: Batch, keys: list[Any], values: list[Any]) -> None:
             rest = iter(values)
             self.task.pending = (values, rest)
             self.task.beat()
@@ -108,7 +112,6 @@ class Mapping(Driver):
                     self.check(error)
                     self._leave_out(batch, context.outbox.records - 1, error)
                     self.take_back()
-            self.flush()
 
         return feed
 

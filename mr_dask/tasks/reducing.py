@@ -10,7 +10,7 @@ import numpy as np
 from mr_dask.api import Aggregate, Context
 from mr_dask.api.context import Skip
 from mr_dask.api.steps import Groups, entry_point
-from mr_dask.config import BATCH_ROWS
+from mr_dask.config import OBJECT_ROWS
 from mr_dask.errors import BadRecord, brief
 from mr_dask.records import Array, Pairs, Sorted, columns, to_python
 from mr_dask.tasks import blame
@@ -159,5 +159,5 @@ class Reducing(Driver):
 def _in_slices(chunks: Iterable[Sorted]) -> Iterator[Sorted]:
     """As Python objects, values take many times the room."""
     for chunk in chunks:
-        for start in range(0, len(chunk), BATCH_ROWS):
-            yield chunk.slice(start, min(start + BATCH_ROWS, len(chunk)))
+        for start in range(0, len(chunk), OBJECT_ROWS):
+            yield chunk.slice(start, min(start + OBJECT_ROWS, len(chunk)))
