@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from mr_dask.config import parse_size
-from mr_dask.errors import JobFailed, brief
+from mr_dask.errors import brief
 from mr_dask.formats.base import Piece, Reading
 from mr_dask.formats.cells import MISQUOTED, Rows
 from mr_dask.formats.lines import Lines
 from mr_dask.formats.quoting import LONGEST_QUOTED, Dialect, check_separator
-from mr_dask.formats.rows import read_rows, whole_file
+from mr_dask.formats.rows import read_rows
+from mr_dask.formats.top import Top
 from mr_dask.records import Batch
 from mr_dask.records.columns import is_tuple
 
@@ -59,19 +60,20 @@ class Csv(Lines):
 
     def _header(self, piece: Piece, dialect: Dialect, encoding: str) -> _Header | None:
         """The file's first record, if it has one."""
-        undecoded: list[tuple[int, str]] = []
-        reading = Reading(encoding, lambda at, _, why: undecoded.append((at, why)), lambda _: None)
-        with closing(read_rows(whole_file(piece), reading, dialect)) as found:
-            rows = next((rows for rows in found if rows.records.lines.lengths.any()), None)
-        row = int((rows.records.lines.lengths > 0).argmax()) if rows else 0
-        line = int(rows.records.numbers[row]) if rows else reading.lines
-        if undecoded and undecoded[0][0] < line:
-            raise JobFailed(f"{piece.name}:{undecoded[0][0] + 1}: {undecoded[0][1]}.")
-        if not rows:
+        top = Top(piece, encoding)
+        for some, reading in top.tries():
+            with closing(read_rows(some, reading, dialect)) as found:
+                if rows := next((it for it in found if it.records.lines.lengths.any()), None):
+                    break
+        else:
+            top.check_above(reading.lines)
             return None
+        row = int((rows.records.lines.lengths > 0).argmax())
+        line = int(rows.records.numbers[row])
+        top.check_above(line)
         (titles,) = rows.texts(row, row + 1)
         if problem := MISQUOTED if row in rows.misquoted else self._problem(titles):
-            raise JobFailed(f"{piece.name}:{line + 1}: {problem}.")
+            raise top.failure(line, problem)
         places = {title: place for place, title in enumerate(titles)}
         columns = {title: places[title] for title in self.columns or titles}
         return _Header(int(rows.records.offsets[row]), len(titles), columns)

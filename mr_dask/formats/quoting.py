@@ -114,7 +114,8 @@ class Scan:
         """For each place, the nearest byte in the direction of `step` that is no padding."""
         if self.padding is None or not (padded := self.padding[places]).any():
             return places
-        places = np.add(places, padded * step)
+        places = places.copy()
+        places += padded * step
         if len(rows := np.flatnonzero(self.padding[places])):
             starts, ends = self._runs_of_padding
             run = np.searchsorted(ends, places[rows], "right")

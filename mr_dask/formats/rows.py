@@ -7,7 +7,6 @@ as for any text file, and a record has the number of its first.
 
 import codecs
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
 
@@ -45,25 +44,16 @@ def read_rows(piece: Piece, reading: Reading, dialect: Dialect) -> Generator[Row
         reading.lines = own.lines
         if joiner.open and piece.end < piece.file.size:
             rest = replace(piece, start=piece.end, end=piece.file.size)
-            with closing(quiet_blocks(rest, reading.encoding)) as more:
-                for block in more:
-                    yield from joiner.close(replace(block, numbers=block.numbers + own.lines))
-                    if not joiner.open:
-                        break
+            # It is for the next piece's task to report lines that do not decode.
+            for block in blocks.read_blocks(rest, replace(own, reject=lambda *_: None, lines=0)):
+                yield from joiner.close(replace(block, numbers=block.numbers + own.lines))
+                if not joiner.open:
+                    break
         if joiner.open:
             raise _BadQuote(joiner.open[0].numbers[0], "a quote in this record is never closed")
     except _BadQuote as error:
         line = blocks.lines_before(piece, reading.encoding) + error.line + 1
         raise JobFailed(f"{piece.name}:{line}: {error.reason}.") from None
-
-
-def whole_file(piece: Piece) -> Piece:
-    return replace(piece, start=0, end=piece.file.size)
-
-
-def quiet_blocks(piece: Piece, encoding: str) -> Generator[Block]:
-    """Lines that another task reads too. It is for that one to report those that do not decode."""
-    yield from blocks.read_blocks(piece, Reading(encoding, lambda *_: None, lambda _: None))
 
 
 def whole_rows(lines: Sequence[Block], dialect: Dialect) -> Rows | None:

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from mr_dask.config import MB
-from mr_dask.errors import JobFailed
 from mr_dask.formats.base import Piece, Reading
 from mr_dask.formats.blocks import Block, read_blocks
 from mr_dask.formats.lines import Lines
 from mr_dask.formats.quoting import Dialect
-from mr_dask.formats.rows import read_rows, whole_file
+from mr_dask.formats.rows import read_rows
 from mr_dask.formats.table.head import Unclear, read_head
 from mr_dask.formats.table.layout import Layout, find_layout
 from mr_dask.formats.table.options import Options
 from mr_dask.formats.table.picking import Picker
+from mr_dask.formats.top import Top
 from mr_dask.records import Batch
 
 HEAD_LINES, _HEAD_BYTES = 256, 1 * MB
@@ -50,18 +50,17 @@ class Table(Options, Lines):
         )
 
     def _layout(self, piece: Piece, encoding: str) -> Layout | None:
-        undecoded: list[Unclear] = []
-        reading = Reading(
-            encoding, lambda line, _, why: undecoded.append(Unclear(line, why)), lambda _: None
-        )
-        lines = _first_lines(whole_file(piece), reading)
+        top = Top(piece, encoding)
+        for some, reading in top.tries():
+            lines = _first_lines(some, reading)
+            if lines and reading.lines >= lines[0].numbers[0] + HEAD_LINES:
+                break
         try:
             if lines and ((head := read_head(lines, self)).body or head.header):
                 return find_layout(head, self)
         except Unclear as error:
-            # A header in another encoding is the likelier cause.
-            cause = min([error, *undecoded[:1]], key=lambda it: it.line)
-            raise JobFailed(f"{piece.name}:{cause.line + 1}: {cause.reason}.") from None
+            raise top.failure(error.line, error.reason) from None
+        top.check_above(HEAD_LINES)
         return None
 
     def _expect_nothing(self, piece: Piece, reading: Reading) -> None:
@@ -87,6 +86,6 @@ def _first_lines(file: Piece, reading: Reading) -> list[Block]:
             np.searchsorted(block.offsets, first.offsets[0] + _HEAD_BYTES),
         )
         found += [block[:count]] if count else []
-        if count < len(block.lines):
+        if count < len(block.lines) or reading.lines >= first.numbers[0] + HEAD_LINES:
             break
     return found

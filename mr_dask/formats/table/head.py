@@ -107,7 +107,7 @@ def read_head(lines: Sequence[Block], options: Options) -> Head:
 def _second_thoughts(best: Head, heads: dict[str, Head]) -> Head:
     """Without a header, spaces and another separator may both make sense of every row."""
     spaces, rows = heads[" "], best.records
-    if best.dialect.separator == "," and rows and spaces.fit[0] == best.fit[0]:
+    if best.dialect.separator == "," and spaces.records and spaces.fit[0] == best.fit[0]:
         first = spaces.records[0]
         if len(first.cells) == 3 and len({row.cells[0] for row in spaces.records}) > 1:
             return spaces
@@ -146,7 +146,12 @@ def _cut(lines: Sequence[Block], separator: str, options: Options) -> Head:
 
 
 def _is_stray(row: Row, rows: list[Row]) -> bool:
-    """Whether a line of one cell is a record with the wrong separator: its words come again."""
+    """Whether a line of one cell is a record with no value or another separator.
+
+    It is if its words come again in the records.
+    """
+    if any(other.cells[0] == row.cells[0] != "" for other in rows if not other.is_one_cell):
+        return True
     *words, last = re.split(r"[\s,;，]+", row.text.strip())
     if not is_number(last):
         return False

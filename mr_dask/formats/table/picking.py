@@ -117,7 +117,7 @@ class Picker:
             return self._ragged(count if count < layout.least else len(cells))
         else:
             entries = [cells + [""] * (layout.width - len(cells))]
-        return next(filter(None, map(self._fault, entries)), "this is no record")
+        return next(filter(None, map(self._fault, entries)), self._ragged(count))
 
     def _ragged(self, count: int) -> str:
         layout = self.layout
