@@ -29,10 +29,11 @@ _SHARE = "a folder that every worker mounts at the same path, or an hdfs:// or s
 
 @dataclass(frozen=True)
 class Needs:
-    """What a worker must see: input files, and folders as (URL, what it is, remedy)."""
+    """What a worker must see and have. Each folder is (URL, what it is, the remedy)."""
 
     files: tuple[Entry, ...]
     folders: tuple[tuple[str, str, str], ...]
+    versions: tuple[str, str]
 
     @classmethod
     def of(cls, work: Work, inputs: Sequence[Piece], output: str | None) -> "Needs":
@@ -52,11 +53,12 @@ class Needs:
         return cls(
             tuple(by_folder[:: -(-len(by_folder) // _CHECKED_FOLDERS) or 1]),
             tuple((url, *texts) for url, texts in folders.items()),
+            (PYTHON, VERSION),
         )
 
     def lack(self) -> str | None:
         """What this process cannot do, as the end of a sentence. It looks once for each job."""
-        return _lack(self)
+        return misfit(*self.versions) or _lack(self)
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,5 +1,6 @@
 """Which cluster a job runs on."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from typing import Any
 
 import dask
 from distributed import Client
+from distributed.utils import silence_logging_cmgr
 from distributed.versions import VersionMismatchWarning
 
 from mr_dask.cluster import embedded
@@ -55,7 +57,8 @@ def connected(where: Where, needs_processes: bool) -> Iterator[tuple[Client, boo
         try:
             yield client, False
         finally:
-            with suppress(OSError):  # The scheduler may be gone.
+            # If the scheduler is gone, Dask would log its own attempts to reach it.
+            with suppress(OSError), silence_logging_cmgr(logging.CRITICAL):
                 client.close(timeout=_CLOSE_SECONDS)
 
 

@@ -3,7 +3,9 @@
 import atexit
 import logging
 import os
+import shutil
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -113,8 +115,12 @@ def _has_dashboard() -> bool:
 
 
 def _start(processes: bool, count: int, memory_limit: int | None, closing: ExitStack) -> Client:
+    folder = tempfile.mkdtemp(prefix="mr-dask-cluster-")
+    closing.callback(shutil.rmtree, folder, ignore_errors=True)
+    # It would report each connection that closing breaks, once the cluster no longer silences it.
+    logging.getLogger("distributed.batched").setLevel(logging.WARNING)
     # Only a nanny holds a worker to a memory limit.
-    keeper = Keeper.if_safe(count) if processes and not memory_limit else None
+    keeper = Keeper.if_safe(count, folder) if processes and not memory_limit else None
     workers: dict[str, Any] = {"n_workers": 1, "threads_per_worker": count, "memory_limit": 0}
     if keeper:
         closing.callback(keeper.close)
@@ -129,12 +135,13 @@ def _start(processes: bool, count: int, memory_limit: int | None, closing: ExitS
         }
     cluster: Any = LocalCluster(
         **workers,
+        local_directory=folder,
         processes=processes,
         host="127.0.0.1",
         protocol="tcp://",
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": _has_dashboard()},
+        scheduler_kwargs={"dashboard": _has_dashboard(), "local_directory": folder},
         silence_logs=logging.CRITICAL,
     )
     closing.callback(_within_limit, cluster.close)

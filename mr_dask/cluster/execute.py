@@ -161,11 +161,11 @@ class _Run:
 
     def _end(self, finished: bool) -> None:
         client, work = self._client, self._compiler.work
-        futures, self._futures = list(self._futures.values()), {}
+        # Not `cancel`, which can break the client's link to the scheduler.
+        while self._futures:
+            self._futures.popitem()[1].release()
 
         async def stop() -> bool:
-            if not finished:
-                await client.cancel(futures)
             if not self._in_other_processes:
                 return await _end_job(work.run_id)
             stopped = await client.run(_end_job, work.run_id, on_error="ignore")
@@ -176,8 +176,6 @@ class _Run:
             self.ended_cleanly = False
             with suppress(Exception):  # The scheduler may be what failed.
                 self.ended_cleanly = in_background(client, stop).result(_STOP_SECONDS)
-        for future in futures:
-            future.release()
 
     def _named(self, kind: str, number: int) -> str:
         if kind == "reduce" or not (pieces := self._compiler.splits[number].pieces):

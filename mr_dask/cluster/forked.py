@@ -12,7 +12,6 @@ import os
 import shutil
 import signal
 import sys
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable
@@ -36,21 +35,21 @@ TRIM_BYTES, MMAP_BYTES = 64 * MB, 16 * MB
 
 
 class Keeper:
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, folder: str) -> None:
         self._line, theirs = Pipe()
         for stream in filter(None, (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)):
             stream.flush()
-        self._pid = _fork(_keep, theirs, workers, os.getpid())
+        self._pid = _fork(_keep, theirs, workers, folder, os.getpid())
         theirs.close()
 
     @classmethod
-    def if_safe(cls, workers: int) -> "Keeper | None":
+    def if_safe(cls, workers: int, folder: str) -> "Keeper | None":
         """None where a fork could inherit a lock from another thread, as from HDFS's or Polars'."""
         if sys.platform != "linux" or threading.active_count() > 1:
             return None
         if psutil.Process().memory_info().rss > _MOST_MEMORY:
             return None
-        keeper = cls(workers)
+        keeper = cls(workers, folder)
         # OpenBLAS ends its threads for a fork, so the rest can be counted only now. Arrow's
         # allocator has one, and handles forks itself.
         with suppress(OSError):
@@ -85,12 +84,12 @@ def _fork(function: Callable[..., None], *args: Any) -> int:
     return pid
 
 
-def _keep(line: Connection, count: int, parent: int) -> None:
+def _keep(line: Connection, count: int, folder: str, parent: int) -> None:
     os.setsid()
     _disinherit(line.fileno())
     if (scheduler := line.recv()) is None:
         return
-    folder, workers = tempfile.mkdtemp(prefix="mr-dask-workers-"), set[int]()
+    workers: set[int] = set()
     peek = os.WEXITED | os.WNOHANG | os.WNOWAIT
     try:
         while os.getppid() == parent:
@@ -103,7 +102,7 @@ def _keep(line: Connection, count: int, parent: int) -> None:
                 _end([dead.si_pid])
     finally:
         _end(list(workers))
-        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)  # The parent may have been killed.
 
 
 def _end(workers: list[int]) -> None:
@@ -130,7 +129,8 @@ def _disinherit(kept: int) -> None:
 def _work(scheduler: str, folder: str) -> None:
     children.bind_to_parent()
     default_initializer()
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for handler in logging.getLogger("distributed").handlers:
+        handler.setLevel(logging.CRITICAL)
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_TRIM_THRESHOLD, TRIM_BYTES)
         mallopt(_M_MMAP_THRESHOLD, MMAP_BYTES)
