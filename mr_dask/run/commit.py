@@ -1,5 +1,6 @@
-"""All or nothing: a job works in a hidden folder, and claims its output in one rename."""
+"""All or nothing: a job works in a hidden folder, and claims its output only at the end."""
 
+import errno
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -7,102 +8,204 @@ from contextlib import suppress
 from mr_dask import storage
 from mr_dask.errors import JobFailed, JobRefused
 from mr_dask.formats import parts
+from mr_dask.run.claim import CLAIM, Claim
 
-SUCCESS = "_SUCCESS"
+SUCCESS = storage.SUCCESS
 SKIPPED = "_skipped.jsonl"
+_LOST_RACE = (errno.EEXIST, errno.ENOTEMPTY, errno.ENOENT)
 
 
 def check_output(url: str, overwrite: bool, inputs: Iterable[str] = ()) -> bool:
-    """Refuse an output that a job must not write. True if it will replace an earlier job's."""
-    existing, name = storage.entry(url), storage.shown(url)
-    if existing is None:
+    """Refuse an output that a job must not write. True if it will replace another job's files."""
+    if (existing := storage.entry(url)) is None:
         return False
-    if not overwrite:
+    held = _held(url) if existing.kind == "folder" and (overwrite or not _renames(url)) else {}
+    claims = [name for name in held if CLAIM.fullmatch(name)]
+    _check_replaceable(existing, held, overwrite, unfinished=bool(claims))
+    for path in inputs:
+        if storage.is_within(path, url):
+            raise JobRefused(
+                f"The output {storage.shown(url)} is not overwritten: it holds the input "
+                f"{storage.shown(path)}."
+            )
+    return True
+
+
+def _held(folder: str) -> dict[str, str]:
+    return {storage.basename(entry.url): entry.kind for entry in storage.entries(folder)}
+
+
+def _renames(url: str) -> bool:
+    with storage.store_of(url) as store:
+        return store.atomic
+
+
+def _check_replaceable(
+    output: storage.Entry, held: Mapping[str, str], overwrite: bool, unfinished: bool
+) -> None:
+    """What an `unfinished` commit left is nobody's result, and needs no `overwrite`."""
+    name = storage.shown(output.url)
+    if not overwrite and (SUCCESS in held or not unfinished):
         raise JobRefused(
             f"The output {name} already exists. Name another, or replace an earlier job's with "
             "--overwrite (overwrite=True)."
         )
     refusal = f"The output {name} is not overwritten:"
-    if existing.kind != "folder":
+    if output.kind != "folder":
         raise JobRefused(f"{refusal} it is not a folder.")
-    held = {storage.basename(entry.url): entry.kind for entry in storage.entries(url)}
+    if storage.parent(output.url) == output.url:
+        raise JobRefused(f"{refusal} it is the root of its store. Name a folder in it.")
     for file, kind in held.items():
-        if kind != "file" or not (file in (SUCCESS, SKIPPED) or parts.NAME.fullmatch(file)):
+        ours = file in (SUCCESS, SKIPPED) or parts.NAME.fullmatch(file) or CLAIM.fullmatch(file)
+        if kind != "file" or not ours:
             raise JobRefused(f"{refusal} it holds {file!r}, which no job wrote.")
-    if SUCCESS not in held:
+    if SUCCESS not in held and not unfinished:
         raise JobRefused(f"{refusal} it has no {SUCCESS}, so it is no finished job's.")
-    inside = storage.join(_real(url), "")
-    for path in inputs:
-        if storage.join(_real(path), "").startswith(inside):
-            raise JobRefused(f"{refusal} it holds the input {storage.shown(path)}.")
-    return True
-
-
-def _real(url: str) -> str:
-    return storage.absolute(os.path.realpath(url)) if storage.is_local(url) else url
 
 
 class Commit:
     """Tasks write in `attempts` and `scratch`. Leaving the `with` removes all but the output."""
 
     def __init__(self, output: str, run_id: str, overwrite: bool, scratch: str | None) -> None:
-        self._output, self._overwrite = _real(output), overwrite
-        self._parent = storage.parent(self._output)
-        self._prefix = f".{storage.basename(self._output)[:40]}.mr-dask-"
-        self._hidden = storage.join(self._parent, self._prefix + run_id)
-        self.attempts = storage.join(self._hidden, "attempts")
+        real = storage.absolute(os.path.realpath(output)) if storage.is_local(output) else output
+        self._output, self._overwrite, self._run_id = real, overwrite, run_id
+        self._parent = storage.parent(real)
+        self._prefix = f".{storage.basename(real)[:40]}.mr-dask-"
+        self._hidden = self._folder_of(run_id)
+        self._old = storage.join(self._hidden, "old")
+        self.attempts = self._folder_of(run_id, "attempts")
         self.scratch = storage.join(scratch, f"mr-dask-{run_id}") if scratch else self.attempts
         self._made: list[str] = []
+        # True while `_old` may be the only whole output there is.
+        self._keep_old = False
+
+    def _folder_of(self, run_id: str, *inside: str) -> str:
+        return storage.join(self._parent, self._prefix + run_id, *inside)
 
     def __enter__(self) -> "Commit":
-        for folder in (
-            (self._hidden, self.scratch) if self.scratch != self.attempts else (self._hidden,)
-        ):
-            while storage.is_local(folder) and not storage.entry(folder := storage.parent(folder)):
-                self._made.append(folder)
-        try:
-            for folder in (self.attempts, self.scratch):
-                storage.make_folder(folder)
-        except OSError as error:
-            self.__exit__()
-            where = storage.shown(
-                self._parent if folder == self.attempts else storage.parent(folder)
+        if storage.is_within(self.scratch, self._output):
+            raise JobRefused(
+                f"The scratch folder lies in the output {storage.shown(self._output)}. "
+                "Name another."
             )
-            raise JobRefused(f"Cannot write in {where}: {error.strerror or error}.") from None
+        homes = {self.scratch: storage.parent(self.scratch), self.attempts: self._parent}
+        try:
+            for folder, home in homes.items():
+                above = home
+                while above != storage.parent(above) and not storage.entry(above):
+                    self._made.append(above)
+                    above = storage.parent(above)
+                try:
+                    storage.make_folder(folder)
+                except FileNotFoundError:  # A job that failed just now took an empty parent away.
+                    storage.make_folder(folder)
+        except BaseException as error:
+            self.__exit__()
+            if not isinstance(error, OSError):
+                raise
+            reason = str(error.strerror or error).rstrip(".")
+            raise JobRefused(f"Cannot write in {storage.shown(home)}: {reason}.") from None
         return self
 
     def __exit__(self, *_: object) -> None:
-        for folder in (self.scratch, self._hidden):
-            with suppress(NotADirectoryError):
+        # A failure here changes neither the output nor the job's own error. The next run tells.
+        own = self.attempts if self._keep_old else self._hidden
+        for folder in (own,) if self.scratch == self.attempts else (own, self.scratch):
+            with suppress(OSError):
                 storage.remove(folder)
         for folder in sorted(self._made, reverse=True):
-            with suppress(OSError):  # It holds the output, or someone else's file.
-                os.rmdir(folder)
+            with suppress(OSError):
+                storage.remove_empty(folder)
 
     def leftovers(self) -> list[str]:
         """The hidden folders of other runs for this output, which were killed or are going on."""
-        fs, path = storage.filesystem(self._parent)
-        names = (storage.basename(name.rstrip("/")) for name in fs.ls(path, detail=False))
-        urls = (storage.join(self._parent, name) for name in names if name.startswith(self._prefix))
-        return sorted(url for url in urls if url != self._hidden)
+        with suppress(PermissionError):  # A drop box can be written but not listed.
+            found = storage.names(self._parent, self._prefix)
+            urls = (storage.join(self._parent, name) for name in found)
+            return [url for url in urls if url != self._hidden]
+        return []
 
     def publish(self, files: Mapping[str, str]) -> None:
         """Make the output from the URL of each of its files, by name."""
-        staged, old = storage.join(self._hidden, "new"), storage.join(self._hidden, "old")
+        try:
+            (self._by_rename if _renames(self._output) else self._by_copy)(files)
+        except (OSError, JobFailed) as error:
+            reason = str(error)
+            if isinstance(error, JobRefused):
+                reason = (
+                    f"The output {storage.shown(self._output)} appeared or changed while this "
+                    "job ran. It is kept."
+                )
+            elif not self._keep_old:
+                raise
+            if self._keep_old:
+                reason += f" The earlier output is now in {storage.shown(self._old)}."
+            raise JobFailed(reason) from None
+
+    def _by_rename(self, files: Mapping[str, str]) -> None:
+        staged = storage.join(self._hidden, "new")
         storage.make_folder(staged)
         for name, url in files.items():
             storage.rename(url, storage.join(staged, name))
         storage.open_file(storage.join(staged, SUCCESS), "wb").close()
         try:
             if check_output(self._output, self._overwrite):
-                storage.rename(self._output, old)
+                self._keep_old = True
+                storage.rename(self._output, self._old)
             storage.rename(staged, self._output)
         except BaseException as error:
-            if storage.entry(old) and not storage.entry(self._output):
-                storage.rename(old, self._output)
-            elif isinstance(error, OSError | JobRefused) and storage.entry(self._output):
-                name = storage.shown(self._output)
-                raise JobFailed(
-                    f"The output {name} appeared while this job ran. It is kept."
-                ) from None
+            present = storage.entry(self._output)
+            if present and not storage.entry(staged):
+                # The rename took place, and only its answer was lost.
+                self._keep_old = False
+                if isinstance(error, OSError):
+                    return
+                raise
+            moved = self._keep_old and storage.entry(self._old)
+            if moved and not present:
+                storage.rename(self._old, self._output)
+            finished = not present or storage.entry(storage.join(self._output, SUCCESS))
+            self._keep_old = bool(moved and not finished)
+            if isinstance(error, OSError) and error.errno in _LOST_RACE and (present or not moved):
+                raise JobRefused("Another job came first.") from None
             raise
+        self._keep_old = False
+
+    def _by_copy(self, files: Mapping[str, str]) -> None:
+        """Without a rename: copy the files under a claim, `_SUCCESS` last, and undo on failure."""
+        output, seal = self._output, storage.join(self.attempts, SUCCESS)
+        check_output(output, self._overwrite)
+        storage.open_file(seal, "wb").close()
+        with Claim(output, self._run_id, lambda run: self._folder_of(run, "attempts")) as claim:
+            held = {name: kind for name, kind in _held(output).items() if not CLAIM.fullmatch(name)}
+            if held:
+                folder = storage.Entry(output, "folder")
+                _check_replaceable(folder, held, self._overwrite, unfinished=bool(claim.dead))
+            old = {name: storage.join(self._old, name) for name in held} if SUCCESS in held else {}
+            if old:
+                storage.make_folder(self._old)
+                _copy_in({name: storage.join(output, name) for name in old}, self._old)
+            claim.settled, self._keep_old = False, bool(old)
+            try:
+                _replace(claim, held, {**files, SUCCESS: seal})
+            except BaseException:
+                _replace(claim, [*held, *files, SUCCESS], old)
+                claim.settled, self._keep_old = True, False
+                raise
+            claim.settled, self._keep_old = True, False
+
+
+def _replace(claim: Claim, names: Iterable[str], files: Mapping[str, str]) -> None:
+    """Give the claimed folder `files` in place of `names`."""
+    for some in ([SUCCESS], set(names) - {SUCCESS, *files}):
+        claim.confirm()
+        storage.for_each(storage.remove, (storage.join(claim.folder, name) for name in some))
+    _copy_in(files, claim.folder)
+
+
+def _copy_in(files: Mapping[str, str], folder: str) -> None:
+    def copy(name: str) -> None:
+        storage.copy_file(files[name], storage.join(folder, name))
+
+    storage.for_each(copy, (name for name in files if name != SUCCESS))
+    storage.for_each(copy, files.keys() & {SUCCESS})

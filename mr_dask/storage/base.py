@@ -1,0 +1,294 @@
+"""What every store does, and streams over the ranges and chunks that remote stores deal in."""
+
+import errno
+import io
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import IO, Any, ClassVar, Literal, NamedTuple, TypeVar
+
+from mr_dask.config import KB, MB
+from mr_dask.errors import JobFailed, printable
+from mr_dask.storage.urls import basename, join, redacted, shown
+
+T = TypeVar("T")
+Kind = Literal["file", "folder", "other"]
+
+SUCCESS = "_SUCCESS"
+_LEAST_FETCH, _MOST_AHEAD = 64 * KB, 8 * MB
+_CALLS_AT_ONCE = 8
+
+
+class Status(NamedTuple):
+    """All that a listing tells. Times are in seconds; a local owner or group is a number."""
+
+    url: str
+    kind: Kind
+    size: int = 0
+    stamp: str = ""
+    modified: float = 0
+    accessed: float = 0
+    mode: int | None = None
+    owner: str | int = ""
+    group: str | int = ""
+    replication: int = 1
+
+
+def failure(code: int, url: str, reason: str | None = None) -> OSError:
+    return OSError(code, reason or os.strerror(code), shown(url))
+
+
+def for_each(action: Callable[[T], object], items: Iterable[T]) -> None:
+    """Overlap calls to a store. None is under way once this returns or raises, even on Ctrl-C."""
+    pool = ThreadPoolExecutor(_CALLS_AT_ONCE)
+    try:
+        list(pool.map(action, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Store(ABC):
+    """Its methods take whole URLs."""
+
+    # Whether a folder is renamed in one step, which fails if the new name is taken.
+    atomic: ClassVar[bool] = False
+    # Whether a folder must be made before a file is written in it.
+    needs_folders: ClassVar[bool] = True
+
+    @abstractmethod
+    def status(self, url: str) -> Status | None: ...
+
+    @abstractmethod
+    def listing(self, folder: str) -> Iterable[Status]: ...
+
+    @abstractmethod
+    def reader(self, url: str) -> Any: ...
+
+    @abstractmethod
+    def writer(self, url: str) -> Any: ...
+
+    @abstractmethod
+    def make_folder(self, url: str) -> None: ...
+
+    @abstractmethod
+    def remove(self, url: str) -> None: ...
+
+    @abstractmethod
+    def remove_empty(self, folder: str) -> None: ...
+
+    def names(self, folder: str, prefix: str) -> list[str]:
+        found = (basename(status.url) for status in self.listing(folder))
+        return [name for name in found if name.startswith(prefix)]
+
+    def read_range(self, url: str, start: int, end: int) -> bytes:
+        stream: IO[bytes]
+        with self.reader(url) as stream:
+            stream.seek(start)
+            return stream.read(end - start)
+
+    def copy_file(self, source: str, target: str) -> None:
+        with self.reader(source) as reader, self.writer(target) as writer:
+            shutil.copyfileobj(reader, writer, 4 * MB)
+
+    def rename(self, source: str, target: str, replace: bool) -> None:
+        """Copy, then remove. Neither side has a `_SUCCESS` while it lacks a part."""
+        if not (top := self.status(source)):
+            raise failure(errno.ENOENT, source)
+        if not replace and self.status(target):
+            raise failure(errno.EEXIST, target)
+        moves = {s.url: (s.kind, target + s.url[len(source) :]) for s in self.tree(top)}
+        files = [url for url, (kind, _) in moves.items() if kind != "folder"]
+        marks = [url for url in files if basename(url) == SUCCESS]
+        folders = [url for url, (kind, _) in moves.items() if kind == "folder"]
+        try:
+            for folder in folders:
+                self.make_folder(moves[folder][1])
+            for some in (set(files) - set(marks), marks):
+                for_each(lambda url: self.copy_file(url, moves[url][1]), some)
+        except BaseException:
+            if not replace:
+                with suppress(Exception):
+                    self.remove(target)
+            raise
+        # Only what was copied goes: a file that arrived meanwhile stays.
+        for some in (marks, set(files) - set(marks)):
+            for_each(self.remove, some)
+        for folder in reversed(folders):
+            self.remove_empty(folder)
+
+    def tree(self, top: Status) -> Iterator[Status]:
+        yield top
+        for child in self.listing(top.url) if top.kind == "folder" else ():
+            yield from self.tree(child)
+
+    def usage(self, top: Status) -> tuple[int, int]:
+        """The bytes in a file or folder, and the bytes that they take with all replicas."""
+        size = sum(status.size for status in self.tree(top) if status.kind == "file")
+        return size, size
+
+    def keep(self, url: str, like: Status, what: str) -> None:  # noqa: B027
+        """Take over `t`imes, `o`wner and `p`ermissions, as far as the store has them."""
+
+    def to_trash(self, url: str) -> str | None:
+        """Move to the store's own trash, if it keeps one, and say where."""
+        return None
+
+    def explain(self, error: Exception) -> tuple[int, str]:
+        """The errno and the reason for an exception of the store's client."""
+        codes = {
+            FileNotFoundError: errno.ENOENT,
+            FileExistsError: errno.EEXIST,
+            PermissionError: errno.EACCES,
+            IsADirectoryError: errno.EISDIR,
+            NotADirectoryError: errno.ENOTDIR,
+            NotImplementedError: errno.ENOTSUP,
+        }
+        code = next((code for kind, code in codes.items() if isinstance(error, kind)), errno.EIO)
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        return getattr(error, "errno", None) or code, reason
+
+    @contextmanager
+    def translating(self, url: str) -> Iterator[None]:
+        """Only OSError leaves a store, with an errno, the URL, and no credentials."""
+        try:
+            yield
+        except (JobFailed, MemoryError):
+            raise
+        except UnicodeEncodeError:
+            reason = "The name is not UTF-8, which this store requires"
+            raise failure(errno.EILSEQ, url, reason) from None
+        except Exception as error:
+            code, reason = self.explain(error)
+            reason = printable(redacted(reason.partition("\n")[0]), limit=500)
+            raise failure(code, url, reason) from None
+
+
+def child(folder: str, path: str) -> str:
+    return join(folder, basename(path.rstrip("/")))
+
+
+class RangeReader(io.BufferedIOBase):
+    """A remote file. It fetches further ahead the longer it is read in order.
+
+    `fetch(start, end)` gives what the file has of that range, and the file's size.
+    """
+
+    def __init__(self, store: Store, url: str, fetch: Callable[[int, int], tuple[bytes, int]]):
+        self._store, self._url, self._fetch = store, url, fetch
+        self._size: int | None = None
+        self._data, self._start, self._position = b"", 0, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END and self._size is None:
+            self._position = 0
+            self.peek()
+        position = offset + (0, self._position, self._size or 0)[whence]
+        if position < 0:
+            raise failure(errno.EINVAL, self._url)
+        self._position = position
+        return position
+
+    def _ready(self, wanted: int) -> int:
+        """Where the position lies in the data at hand, of which some follows unless at the end."""
+        at = self._position - self._start
+        if 0 <= at < len(self._data):
+            return at
+        if self._size is not None and self._position >= self._size:
+            return len(self._data)
+        ahead = min(2 * at, _MOST_AHEAD) if at == len(self._data) else 0
+        end = self._position + max(wanted, ahead, _LEAST_FETCH)
+        with self._store.translating(self._url):
+            self._data, self._size = self._fetch(self._position, end)
+        self._start = self._position
+        if not self._data and self._position < self._size:
+            raise failure(errno.EIO, self._url, "The store sent no data")
+        return 0
+
+    def peek(self, size: int = 0) -> bytes:
+        at = self._ready(1)
+        return self._data[at : at + KB]
+
+    def read(self, size: int | None = -1) -> bytes:
+        left, pieces = 2**62 if size is None or size < 0 else size, []
+        while left:
+            at = self._ready(min(left, 4 * _MOST_AHEAD))
+            if not (piece := self._data[at : at + left]):
+                break
+            pieces.append(piece)
+            self._position += len(piece)
+            left -= len(piece)
+        return b"".join(pieces)
+
+    read1 = read
+
+
+class ChunkWriter(io.BufferedIOBase):
+    """A remote file that is sent in chunks. It is given up if its `with` block fails."""
+
+    def __init__(self, store: Store, url: str, chunk: int) -> None:
+        self.url, self.chunk, self._store = url, chunk, store
+        self._waiting, self._position = bytearray(), 0
+
+    @abstractmethod
+    def send(self, data: bytes, last: bool) -> None: ...
+
+    @abstractmethod
+    def abandon(self) -> None: ...
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def write(self, data: Any) -> int:
+        if self.closed:
+            raise failure(errno.EIO, self.url, "The file was closed or given up")
+        view = memoryview(data)
+        size = view.nbytes
+        view = view.cast("B") if size else view[:0]
+        while len(view):
+            room = self.chunk - len(self._waiting)
+            self._waiting += view[:room]
+            view = view[room:]
+            if len(self._waiting) == self.chunk:
+                self._send(last=False)
+        self._position += size
+        return size
+
+    def _send(self, last: bool) -> None:
+        data, self._waiting = bytes(self._waiting), bytearray()
+        try:
+            with self._store.translating(self.url):
+                self.send(data, last)
+        except BaseException:
+            self._give_up()
+            raise
+
+    def _give_up(self) -> None:
+        super().close()
+        with suppress(Exception):
+            self.abandon()
+
+    def close(self) -> None:
+        if not self.closed:
+            self._send(last=True)
+            super().close()
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is None:
+            self.close()
+        elif not self.closed:
+            self._give_up()
+
+    def __del__(self) -> None:
+        """Unlike a local file, one that was dropped half written must not appear."""

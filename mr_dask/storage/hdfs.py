@@ -1,0 +1,155 @@
+"""HDFS through hdfs-native, with no JVM. Its fsspec wrapper cuts names at `?` and `#`."""
+
+import errno
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import hdfs_native
+
+from mr_dask.config import MB
+from mr_dask.errors import JobRefused
+from mr_dask.storage.base import ChunkWriter, RangeReader, Status, Store, child
+from mr_dask.storage.urls import shown, split
+
+_PORT = 8020
+_CODES = {
+    "AccessControlException": errno.EACCES,
+    "AuthorizationException": errno.EACCES,
+    "DSQuotaExceededException": errno.EDQUOT,
+    "InvalidPathException": errno.EINVAL,
+    "MaxDirectoryItemsExceededException": errno.EDQUOT,
+    "NSQuotaExceededException": errno.EDQUOT,
+    "ParentNotDirectoryException": errno.ENOTDIR,
+    "PathComponentTooLongException": errno.ENAMETOOLONG,
+    "PathIsNotEmptyDirectoryException": errno.ENOTEMPTY,
+    "SafeModeException": errno.EAGAIN,
+}
+
+
+def _client(root: str) -> Any:
+    if re.search(r":\d+$", root):
+        # With one name node there is none to fail over to, and by default that is tried for minutes.
+        return hdfs_native.Client(root, {"dfs.client.failover.max.attempts": "2"})
+    try:
+        return hdfs_native.Client(root)
+    except RuntimeError as error:
+        if root.startswith("hdfs:") and "No NameNode hosts" in str(error):
+            return _client(f"{root}:{_PORT}")  # A host then, not a name service.
+        raise JobRefused(
+            f"{shown(root)} names no name node ({error}). Write hdfs://host:port/path, or set "
+            "HADOOP_CONF_DIR to the folder with the cluster's core-site.xml."
+        ) from None
+
+
+def _path(url: str) -> str:
+    return split(url)[1]
+
+
+def _status(url: str, about: Any) -> Status:
+    return Status(
+        url,
+        "folder" if about.isdir else "file",
+        about.length,
+        str(about.modification_time),
+        about.modification_time / 1000,
+        about.access_time / 1000,
+        about.permission,
+        about.owner,
+        about.group,
+        about.replication or 1,
+    )
+
+
+class Hdfs(Store):
+    atomic = True
+
+    def __init__(self, root: str) -> None:
+        self.client = _client(root)
+
+    def status(self, url: str) -> Status | None:
+        try:
+            return _status(url, self.client.get_file_info(_path(url)))
+        except FileNotFoundError:
+            return None
+
+    def listing(self, folder: str) -> Iterator[Status]:
+        for about in self.client.list_status(_path(folder)):
+            yield _status(child(folder, about.path), about)
+
+    def reader(self, url: str) -> RangeReader:
+        file = self.client.read(_path(url))
+        return RangeReader(self, url, lambda start, end: (_range(file, start, end), len(file)))
+
+    def read_range(self, url: str, start: int, end: int) -> bytes:
+        return _range(self.client.read(_path(url)), start, end)
+
+    def writer(self, url: str) -> ChunkWriter:
+        return _Writer(self, url)
+
+    def make_folder(self, url: str) -> None:
+        self.client.mkdirs(_path(url), 0o755, create_parent=True)
+
+    def remove(self, url: str) -> None:
+        self.client.delete(_path(url), recursive=True)
+
+    def remove_empty(self, folder: str) -> None:
+        with suppress(OSError), self.translating(folder):
+            self.client.delete(_path(folder), recursive=False)
+
+    def rename(self, source: str, target: str, replace: bool) -> None:
+        # This is HDFS's `rename2`, which never moves a folder into an existing one.
+        self.client.rename(_path(source), _path(target), replace)
+
+    def usage(self, top: Status) -> tuple[int, int]:
+        summary = self.client.get_content_summary(_path(top.url))
+        return summary.length, summary.space_consumed
+
+    def keep(self, url: str, like: Status, what: str) -> None:
+        if "t" in what:
+            times = (round(time * 1000) for time in (like.modified, like.accessed))
+            self.client.set_times(_path(url), *times)
+        if "o" in what and like.owner:
+            self.client.set_owner(_path(url), like.owner, like.group)
+        if "p" in what and like.mode is not None:
+            self.client.set_permission(_path(url), like.mode & 0o1777)
+
+    def to_trash(self, url: str) -> str | None:
+        try:
+            path = self.client.trash(_path(url))
+        except hdfs_native.TrashNotEnabledError:
+            return None
+        return f"{split(url)[0]}{path}" if path else None
+
+    def explain(self, error: Exception) -> tuple[int, str]:
+        # The name node's exception comes as text, with Java's stack after its first line.
+        if java := re.search(r'RPCError\("[\w.$]*?(\w+)", "(.*?)(\\n|"\)$)', str(error)):
+            return _CODES.get(java[1], errno.EIO), java[2].replace('\\"', '"')
+        code, reason = super().explain(error)
+        if system := re.search(r" \(os error (\d+)\)", reason):
+            return int(system[1]), reason.replace(system[0], "")
+        if re.match("SASLError|GSSAPIError|NoSASLMechanism", reason):
+            return errno.EACCES, f"{reason}. Does `klist` show a Kerberos ticket?"
+        return code, reason
+
+
+def _range(file: Any, start: int, end: int) -> bytes:
+    end = min(end, len(file))  # The client panics past the end.
+    return bytes(file.read_range(start, end - start)) if start < end else b""
+
+
+class _Writer(ChunkWriter):
+    def __init__(self, store: Hdfs, url: str) -> None:
+        super().__init__(store, url, MB)
+        options = hdfs_native.WriteOptions(overwrite=True, create_parent=False)
+        self._client, self._file = store.client, store.client.create(_path(url), options)
+
+    def send(self, data: bytes, last: bool) -> None:
+        if data:
+            self._file.write(data)
+        if last:
+            self._file.close()
+
+    def abandon(self) -> None:
+        self._client.delete(_path(self.url))
