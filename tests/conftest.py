@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import dask_cluster
+from benchmarks.cluster import dask_cluster
 
 settings.register_profile(
     "seeded",

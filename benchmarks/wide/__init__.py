@@ -1,0 +1,1 @@
+"""Every feature, through every interface, on inputs that nothing was tuned on."""
