@@ -68,7 +68,7 @@ class Compiler:
         return db.Bag(graph, name, len(graph))
 
     def shared_work(self) -> Any:
-        key = f"job-{self.work.run_id}"
+        key = f"{self.label('job')}-{self.work.run_id}"
         return Item({key: DataNode(key, self.work)}, key)
 
     def mapped(self) -> Any:

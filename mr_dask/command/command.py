@@ -63,10 +63,6 @@ class CommandLine:
         """Show the usage and a message, and exit with 2."""
         self._parser.error(message)
 
-    def _alone(self, job: HasSpec) -> None:
-        """Run a job that is no part of a chain."""
-        self.finish(job, self.inputs)
-
     def _spec(self, spec: JobSpec, inputs: Any, names: Sequence[str]) -> JobSpec:
         given = {name: value for name in names if (value := getattr(self.args, name)) is not None}
         if _are_results(inputs):  # A failure on what the chain itself wrote is a bug.
@@ -170,7 +166,7 @@ def main(
             if steps:
                 steps(command)
             else:
-                command._alone(job)
+                command.finish(job, inputs)
     except JobFailed as error:
         sys.exit(f"Error: {error}")
     sys.exit(0)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from mr_dask import diagnose, storage
 from mr_dask.api import JobSpec
@@ -15,27 +15,23 @@ from mr_dask.run.result import Result
 
 @dataclass(frozen=True)
 class Diagnosis(CommandLine):
-    """Each job of a chain is examined and then run, since the script needs its result."""
+    """An inner job of a chain is examined and then run, since the script needs its result."""
 
     _seen: list[Any] = field(default_factory=list)
 
     def run(self, job: HasSpec, inputs: Any) -> Result:
-        return self._examined_and_run(self._inner(job.spec, inputs), inputs)
-
-    def finish(self, job: HasSpec, inputs: Any) -> Result:
-        return self._examined_and_run(self._spec(job.spec, inputs, JOB_OPTIONS), inputs)
-
-    def _alone(self, job: HasSpec) -> None:
-        self._examine(self._spec(job.spec, self.inputs, JOB_OPTIONS), self.inputs)
-
-    def _examined_and_run(self, spec: JobSpec, inputs: Any) -> Result:
         inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
+        spec = self._inner(job.spec, inputs)
         if (steps := _steps_of(spec)) not in self._seen:  # Else it is a later round of a loop.
-            if self._seen:
-                print()
             self._seen.append(steps)
             self._examine(spec, inputs)
+            print()
         return self._run(spec, inputs, None, quiet=True)
+
+    def finish(self, job: HasSpec, inputs: Any) -> NoReturn:
+        """The script ends here, since what follows would count on an output."""
+        self._examine(self._spec(job.spec, inputs, JOB_OPTIONS), inputs)
+        sys.exit(0)
 
     def _examine(self, spec: JobSpec, inputs: Any) -> None:
         if not self.args.check:

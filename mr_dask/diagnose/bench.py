@@ -101,6 +101,12 @@ class Bench:
         spec = self.spec
         return bool(spec.reducers and spec.combiner and not isinstance(spec.reducer, Aggregate))
 
+    def as_written(self, pairs: Pairs) -> list[tuple[Any, Any]]:
+        """Pairs as their step wrote them. Streaming puts fields to sort by before a key."""
+        if self.spec.streaming_names:
+            return [(key[-1] if isinstance(key, tuple) else key, value) for key, value in pairs]
+        return list(pairs)
+
     def maps_by(self, source: int) -> str:
         return entry_point(self.plan.sources[source].mapper)
 

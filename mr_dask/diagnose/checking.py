@@ -1,5 +1,6 @@
 """Run a sample in ways that must not change its result, one change at a time."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Number
 from typing import Any
@@ -44,7 +45,7 @@ _CAUSES = {
 def check(spec: JobSpec, inputs: Any) -> Check:
     """Raises `JobFailed` if the job fails on the sample as it stands."""
     with bench_for(spec, inputs) as bench:
-        sample = Sample(bench.plan, RECORDS)
+        sample = Sample(bench.plan, RECORDS, spread=True)
         trials = _Trials(bench, sample)
         findings = tuple(trials.findings())
     tried, notes = tuple(trials.tried), tuple(trials.notes)
@@ -86,7 +87,7 @@ class _Trials:
         found = [self._splits()]
         if spec.reducers and len(self._mapped):
             order = self._order()
-            passes = self._passes()
+            passes = self._with_repeats()._passes()
             found += [order, combiner or passes, self._partitioner() or self._reducer_counts()]
         yield from filter(None, found)
 
@@ -120,7 +121,7 @@ class _Trials:
         if not (keys := changed_keys(self._plain, result, self._slack)):
             return None
         key = keys[0]
-        given = _values_of(key, self._mapped)
+        given = _values_of(key, self._bench.as_written(self._mapped))
         evidence = [("mapper's values", listed(given))] if given and step != "mapper" else []
         evidence += [(plain, listed(_values_of(key, self._plain)))]
         evidence += [(changed, listed(_values_of(key, result)))]
@@ -182,6 +183,18 @@ class _Trials:
     def _combined(self, tasks: Sequence[Pairs]) -> list[Pairs]:
         return list(map(pairs_of, self._bench.collect(tasks, **_ALONE)))
 
+    def _with_repeats(self) -> "_Trials":
+        """Uneven shares take three values. Where keys have two at most, the pairs come twice."""
+        if Ordering().sort(self._mapped).sizes.max() != 2:
+            return self
+        twice = copy.copy(self)
+        twice._mapped = Pairs.concat([self._mapped] * 2)
+        try:
+            twice._plain = twice._after_maps([twice._mapped])
+        except JobFailed:  # The reducer takes no repeats.
+            return self
+        return twice
+
     def _passes(self) -> Finding | None:
         if isinstance(self._spec.reducer, Aggregate):
             self.tried.append("partial results merged")
@@ -203,8 +216,9 @@ class _Trials:
             }
         else:
             return None
-        if Ordering().sort(self._mapped).sizes.max() < 3:
-            self.notes.append("No key has three values here, too few to test how they combine.")
+        if (most := int(Ordering().sort(self._mapped).sizes.max())) < 3:
+            values = plural(most, "value")
+            self.notes.append(f"No key has over {values} here, too few to test how they combine.")
         return _smallest(
             self._differs(step, plain, name, cause, lambda way=way: self._after_maps(way()))  # type: ignore[misc]
             for name, way in ways.items()
@@ -212,7 +226,7 @@ class _Trials:
 
     def _combiner_output(self) -> Finding | None:
         """A combiner must write the keys and the types that it is given, whatever comes of it."""
-        given, wrote = list(self._mapped), list(self._combined([self._mapped])[0])
+        given, wrote = map(self._bench.as_written, (self._mapped, *self._combined([self._mapped])))
         before, after = ({identity(key): key for key, _ in pairs} for pairs in (given, wrote))
         if new := in_order(key for name, key in after.items() if name not in before):
             lost = in_order(key for name, key in before.items() if name not in after)

@@ -27,7 +27,7 @@ def diagram(trace: Trace) -> str:
     sides = [_side(stages, [_map_task(task, combines) for task in trace.maps], 420)]
     if trace.reduces:
         tasks = [_reduce_task(task) for task in trace.reduces]
-        sides.append(_side({"shuffle": 3, "reduce": 2}, tasks, 280))
+        sides.append(_side({"shuffle": 1, "reduce": 1}, tasks, 300))
     return markup.page(
         tag("b", trace.headline),
         markup.row(*sides, gap=12),
@@ -79,7 +79,7 @@ def _map_task(task: MapTask, combines: bool) -> Html:
 def _reduce_task(task: ReduceTask) -> Html:
     groups, more = first(task.groups, 4 * SHOWN)
     rows = [
-        _cells(_cell(3, *_values(group)), _cell(2, _pairs(group.written)), style=_RULE)
+        _cells(_cell(1, *_values(group)), _cell(1, _pairs(group.written)), style=_RULE)
         for group in groups
     ]
     return _task(f"reduce task {task.number}", *rows or [_faint("no keys")], *map(_faint, more))
@@ -90,13 +90,13 @@ def _values(group: Group) -> list[Html]:
         return [_faint("for no one key")]
     values, more = first(group.values)
     chips = (_chip(value_text(group, value), value.lines) for value in values)
-    return [markup.code(shown(group.key) + " "), *chips, *map(_faint, more)]
+    return [markup.code(shown(group.key) + ": "), *chips, *map(_faint, more)]
 
 
 def _pairs(pairs: Sequence[Traced], most: int = SHOWN) -> Html:
     some, more = first(pairs, most)
     chips = [_chip(f"{shown(p.key)}, {shown(p.value)}", p.lines) for p in some]
-    return div(*chips or [_faint("nothing")], *map(_faint, more))
+    return div(*map(div, chips or [_faint("nothing")]), *map(_faint, more))
 
 
 def _chip(text: str, lines: Sequence[Line]) -> Html:
@@ -106,7 +106,6 @@ def _chip(text: str, lines: Sequence[Line]) -> Html:
 
 
 def _badges(lines: Sequence[Line]) -> Html:
-    some, more = first(lines, 4)
     style = "display:inline-block;font-size:10px;padding:0 5px;margin-right:1px;border-radius:8px;"
     badges = (
         tag(
@@ -115,9 +114,9 @@ def _badges(lines: Sequence[Line]) -> Html:
             style=style + markup.tint(_LINE_COLOURS[(line.number - 1) % len(_LINE_COLOURS)], 0.45),
             title=f"{line.file}:{line.number}",
         )
-        for line in some
+        for line in lines[:4]
     )
-    return tag("span", *badges, *map(_faint, more))
+    return tag("span", *badges, _faint("...") if lines[4:] else "")
 
 
 def _faint(text: str) -> Html:

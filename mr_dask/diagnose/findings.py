@@ -1,5 +1,6 @@
 """What `check` found."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,9 +23,10 @@ class Finding:
     cause: str
 
     def __str__(self) -> str:
-        rows = [*self.evidence, ("likely cause", self.cause)]
-        width = max(len(label) for label, _ in rows) + 1
-        return "\n".join([self.problem, *(f"  {a + ':':{width}} {b}" for a, b in rows)])
+        width = max(len(label) for label, _ in self.evidence) + 1
+        rows = [f"  {label + ':':{width}} {seen}" for label, seen in self.evidence]
+        rows += [f"  {line}" for line in textwrap.wrap(f"Likely cause: {self.cause}", 88)]
+        return "\n".join([self.problem, *rows])
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,13 +1,13 @@
 """Some of a job's input, held in memory so that it can be cut into any map tasks."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from mr_dask.config import KB
 from mr_dask.errors import JobRefused
 from mr_dask.formats import memory
 from mr_dask.formats.base import Format, Piece, Reading, Split
@@ -17,6 +17,7 @@ from mr_dask.run.plan import Plan
 from mr_dask.tasks import blame
 
 _MOST_PIECES = 32
+_RECORD_BYTES, _LEAST_BYTES = 256, 256 * KB
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,25 +67,32 @@ class Replay(Format):
 
 
 class Sample:
-    """About `limit` records, from the starts of pieces that are spread over each input.
+    """Up to `limit` records, or fewer if they are large: the first of each input or, with `spread`,
+    those at the starts of pieces from all over it.
 
     `portions` follow the job's own splits. `whole` says that no record was left out.
     """
 
-    def __init__(self, plan: Plan, limit: int) -> None:
+    def __init__(self, plan: Plan, limit: int, spread: bool) -> None:
         self._plan = plan
         self.whole = True
         self.portions: list[Portion] = []
         for source in range(len(plan.sources)):
-            room = max(1, limit // len(plan.sources))
-            pieces = self._pieces(source, room)
-            chosen = pieces[:: -(-len(pieces) // min(_MOST_PIECES, room)) or 1]
+            rows = max(1, limit // len(plan.sources))
+            size = max(_LEAST_BYTES, _RECORD_BYTES * rows)
+            pieces = self._pieces(source, rows)
+            step = -(-len(pieces) // min(_MOST_PIECES, rows)) if spread else 1
+            chosen = pieces[:: step or 1]
             self.whole &= len(chosen) == len(pieces)
             by_split: dict[int, list[Stretch]] = {}
             for done, (split, piece) in enumerate(chosen):
-                for batch in self._read(source, piece, room // (len(chosen) - done)):
+                if rows <= 0 or size <= 0:
+                    self.whole = False
+                    break
+                share = len(chosen) - done if spread else 1
+                for batch, taken in self._read(source, piece, rows // share, size // share):
                     by_split.setdefault(split, []).append(Stretch(piece, batch))
-                    room -= len(batch)
+                    rows, size = rows - len(batch), size - taken
             self.portions += [Portion(source, tuple(some)) for some in by_split.values()]
         if not self.portions:
             raise JobRefused("The input has no records.")
@@ -116,7 +124,8 @@ class Sample:
         pairs = memory.pairs_of_items(items[: room + 1])
         return [(0, piece) for piece in memory.pieces(pairs, "the Bag", 2**62)]
 
-    def _read(self, number: int, piece: Piece, room: int) -> Iterator[Batch]:
+    def _read(self, number: int, piece: Piece, rows: int, size: int) -> Iterator[tuple[Batch, int]]:
+        """A piece's first records, in batches, each with its size."""
         source, spec = self._plan.sources[number], self._plan.spec
 
         def reject(line: int, record: str | bytes, reason: str) -> None:
@@ -126,13 +135,16 @@ class Sample:
                 raise blame.failure(where, reason, record=record)
 
         reading = Reading(source.encoding, reject, lambda _: None, spec.conf)
-        batches: Any = source.format.read(piece, reading)
-        with closing(batch for batch in batches if len(batch)) as filled:
-            for batch in filled:
-                if len(batch) > room:
-                    self.whole = False
-                    if room:
-                        yield batch.take(np.arange(room))
-                    return
-                room -= len(batch)
-                yield batch
+        for batch in filter(len, source.format.read(piece, reading)):
+            head = batch.take(np.arange(min(rows, len(batch))))
+            sizes = head.pairs().row_bytes()
+            # The record that passes the size is kept, so that even a large one is sampled.
+            count = int(np.searchsorted(np.cumsum(sizes) - sizes, max(size, 1)))
+            taken = int(sizes[:count].sum())
+            if count:
+                yield head.take(np.arange(count)), taken
+            if count < len(batch):
+                self.whole = False
+                return
+            size -= taken
+            rows = rows - count if size > 0 else 0

@@ -31,10 +31,10 @@ _NO_GROUP = object()
 
 
 def trace(spec: JobSpec, inputs: Any, key: Any = None) -> Trace:
-    """A `key` that is text also stands for any key that is written as that text."""
+    """`key` may be a key's leading fields, and may be given as a text part would hold it."""
     with bench_for(spec, inputs) as bench:
         limit = RECORDS if key is None else RECORDS_FOR_A_KEY
-        return _Tracer(bench, Sample(bench.plan, limit), key).trace()
+        return _Tracer(bench, Sample(bench.plan, limit, spread=False), key).trace()
 
 
 class _Tracer:
@@ -59,7 +59,7 @@ class _Tracer:
             records, pairs = self._records(portion, lines, rows), [pair for _, pair in rows]
             combined = None
             if collected and self._combines:
-                pairs = self._combined(pairs, pairs_of(collected[number]))
+                pairs = self._combined(pairs, bench.as_written(pairs_of(collected[number])))
                 combined = tuple(pairs)
             sent += pairs
             unit = bench.plan.sources[portion.source].format.unit
@@ -78,7 +78,7 @@ class _Tracer:
 
     def _headline(self) -> str:
         what = "" if self._key is None else f"the key {shown(self._key)} in "
-        some = "" if self._sample.whole else "a sample of "
+        some = "" if self._sample.whole else "the first "
         return f"{printable(self._spec.name)}: {what}{some}{plural(len(self._sample), 'record')}"
 
     def _remarks(self, found: bool) -> tuple[str, ...]:
@@ -100,11 +100,11 @@ class _Tracer:
         wanted = self._key
         if wanted is None:
             return True
-        names = [key]
-        if self._spec.group_by and isinstance(key, tuple):
-            group = self._ordering.group_key(key)
-            names += [group, *group] if len(group) == 1 else [group]
-        return any(identity(name) == identity(wanted) or _text(name) == wanted for name in names)
+        if isinstance(wanted, str):
+            return (_text(key) + "\t").startswith(wanted + "\t")
+        fields = wanted if isinstance(wanted, tuple) else (wanted,)
+        leads = isinstance(key, tuple) and identity(key[: len(fields)]) == identity(fields)
+        return leads or identity(key) == identity(wanted)
 
     def _lines(self, portion: Portion) -> list[Line]:
         source = self._bench.plan.sources[portion.source]
@@ -122,7 +122,7 @@ class _Tracer:
         self, portion: Portion, lines: list[Line], written: Written
     ) -> list[tuple[int | None, Traced]]:
         """The wanted pairs in the order that they were written, each with its record's row."""
-        rows = zip(written.causes, written.pairs, strict=True)
+        rows = zip(written.causes, self._bench.as_written(written.pairs), strict=True)
         found = [(cause, pair) for cause, pair in rows if self._wanted(pair[0])]
         if self._bench.maps_by(portion.source) != "map":
             causes = self._matched(portion, [pair for _, pair in found])
@@ -148,10 +148,10 @@ class _Tracer:
         size = len(portion)
         if size == 1 or self._key is not None:
             try:
-                pairs = [pair for pair in self._bench.map(portion).pairs if self._wanted(pair[0])]
+                wrote = self._bench.as_written(self._bench.map(portion).pairs)
             except JobFailed:  # It needs the records before these.
                 return
-            if not pairs:
+            if not (pairs := [pair for pair in wrote if self._wanted(pair[0])]):
                 return
             if size == 1:
                 yield start, pairs
@@ -175,7 +175,8 @@ class _Tracer:
             if row is not None
         ]
         if loose:
-            records.append(Record(None, "(the split as a whole)", tuple(loose)))
+            others = "other records, or " if self._key is not None and records else ""
+            records.append(Record(None, f"({others}the split as a whole)", tuple(loose)))
         return tuple(records)
 
     def _combined(self, given: Sequence[Traced], wrote: Iterable[tuple[Any, Any]]) -> list[Traced]:
@@ -191,7 +192,7 @@ class _Tracer:
         """Values keep their order through the shuffle, so each takes the next of its key's."""
         values: dict[Hashable, list[Traced]] = {}
         for chunk in chunks:
-            for key, _ in chunk.unsorted.take(chunk.order):
+            for key, _ in self._bench.as_written(chunk.unsorted.take(chunk.order)):
                 if self._wanted(key):
                     name = identity(self._ordering.group_key(key))
                     values.setdefault(name, []).append(waiting[identity(key)].popleft())

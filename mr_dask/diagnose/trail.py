@@ -130,8 +130,8 @@ def place_of(lines: Sequence[Line], unit: str) -> str:
 
 
 def _from(lines: Sequence[Line]) -> str:
-    some, more = first(lines, 6)
-    return f"[{' '.join([*(line.label for line in some), *more]) or 'task'}]"
+    labels = [line.label for line in lines[:6]] + ["..."] * (len(lines) > 6)
+    return f"[{' '.join(labels) or 'task'}]"
 
 
 def _pairs(pairs: Sequence[Traced], with_lines: bool, most: int = SHOWN) -> str:

@@ -83,6 +83,8 @@ def table(rows: Iterable[Sequence[str]], aligns: str, title: str = "") -> Html:
         style = f"text-align:{side};padding:1px 6px;border:none;vertical-align:top;"
         return tag("td", content, style=style)
 
-    lines = (tag("tr", *map(cell, cells, aligns)) for cells in rows)
+    # Jupyter's stripes would cover the tint of a box around the table.
+    clear = "background-color:transparent;"
+    lines = (tag("tr", *map(cell, cells, aligns), style=clear) for cells in rows)
     body = tag("table", *lines, style="margin:0;font-size:12px;table-layout:auto;")
     return div(div(title, style="font-weight:bold;padding:0 6px;"), body)

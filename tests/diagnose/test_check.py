@@ -1,4 +1,3 @@
-import importlib
 import pkgutil
 import random
 import zlib
@@ -44,6 +43,12 @@ def test_a_mean_as_its_own_combiner_is_caught_at_the_smallest_key():
     assert dict(finding.evidence)["with no combiner"] == "74.0"
     assert dict(finding.evidence)["combined in two tasks"] == "74.5"
     assert "mean of means" in finding.cause
+
+
+def test_a_mean_is_caught_where_keys_have_two_values_and_one_is_said_to_be_too_few():
+    job = Job(combiner=mean, reducer=mean)
+    assert only(job.check([("a", 5), ("b", 1), ("b", 2)])).key == "b"
+    assert "too few" in str(job.check([("a", 5), ("b", 1)]))
 
 
 def test_a_count_as_its_own_combiner_is_caught():
@@ -247,7 +252,6 @@ def test_large_integers_must_be_exact():
 
 @pytest.mark.parametrize("name", [m.name for m in pkgutil.iter_modules(pipelines.__path__)])
 def test_every_bundled_pipeline_passes(name, here):
-    assert importlib.import_module(f"pipelines.{name}")
     done = python("-m", f"pipelines.{name}", "--check", cwd=here)
     assert (done.returncode, "the check passed" in done.stdout) == (0, True), done
     assert names(here) == []
@@ -264,6 +268,13 @@ def test_a_large_input_is_sampled_from_all_over(here):
     write(here / "in", "a b 1\n" * 20_000 + "".join(f"z b {i}\n" for i in range(20_000)))
     check = Job(scores, mean, combiner=mean).check("in", split_size=50_000)
     assert (check.records, check.whole, only(check).key) == (2000, False, "z")
+
+
+def test_a_sample_of_large_records_is_a_smaller_one(here):
+    for name in "abc":
+        write(here / "in" / name, name * 400_000)
+    check = Job(lambda _, text: [(text[0], len(text))], input_format="whole").check("in")
+    assert (check.records, check.whole, check.passed) == (2, False, True)
 
 
 def test_results_bags_and_side_files_can_be_checked(here):

@@ -93,7 +93,7 @@ def test_one_key_is_followed_through_a_larger_input(here, mapper):
 
 def test_a_trace_says_when_it_left_records_out_or_did_not_find_the_key(here):
     write(here / "in", "a\n" * 100)
-    assert "a sample of 20 records" in str(Job(words, total).trace("in"))
+    assert "the first 20 records" in str(Job(words, total).trace("in"))
     assert "did not write the key 'b'" in str(Job(words, total).trace("in", key="b"))
 
 
@@ -131,3 +131,18 @@ def test_the_option_traces_inputs_and_writes_nothing(here):
     assert (done.returncode, "reduce   ('be', 2)" in done.stdout) == (0, True), done
     assert "'to'" not in done.stdout
     assert names(here) == ["one", "two"]
+
+
+def test_a_streaming_key_is_shown_without_the_fields_that_sort_it(here):
+    write(here / "in", "a\t9\nb\t1\na\t10\n")
+    properties = {
+        "stream.num.map.output.key.fields": "2",
+        "mapreduce.job.output.key.comparator.class": "org.apache.hadoop.mapred.lib."
+        "KeyFieldBasedComparator",
+        "mapreduce.partition.keycomparator.options": "-k2,2nr",
+    }
+    words = [f"-D{name}={value}" for name, value in properties.items()]
+    words += ["-input", "in", "-mapper", "cat", "-reducer", "cat", "--trace-key", "a"]
+    done = python("-c", "from mr_dask.cli import main; main()", "streaming", *words, cwd=here)
+    shuffled = [line.split()[1] for line in done.stdout.splitlines() if "shuffle" in line]
+    assert shuffled == [r"'a\t10':", r"'a\t9':"], done
