@@ -1,9 +1,9 @@
 """CSV and TSV with a header."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow as pa
 from mr_dask.config import parse_size
 from mr_dask.errors import brief
 from mr_dask.formats.base import Piece, Reading
+from mr_dask.formats.blocks import read_blocks
 from mr_dask.formats.cells import MISQUOTED, Rows
 from mr_dask.formats.lines import Lines
 from mr_dask.formats.quoting import LONGEST_QUOTED, Dialect, check_separator
@@ -23,9 +24,15 @@ from mr_dask.records.columns import is_tuple
 
 @dataclass(frozen=True)
 class _Header:
+    dialect: Dialect
+    line: int
     offset: int
-    width: int
-    columns: dict[str, int]
+    titles: list[str]
+    is_misquoted: bool
+
+    @property
+    def is_cut(self) -> bool:
+        return len(self.titles) > 1 and not self.is_misquoted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,49 +58,42 @@ class Csv(Lines):
             raise ValueError("CSV and TSV are always decoded: use encoding='latin-1' for any bytes")
 
     def read(self, piece: Piece, reading: Reading) -> Iterator[Batch]:
+        top = Top(piece, reading.encoding)
+        if (header := self._header(top)) is None:
+            deque(read_blocks(piece, reading), 0)  # The lines are empty, but must be counted.
+            return
+        if problem := self._problem(header):
+            raise top.failure(header.line, problem)
+        places = {title: place for place, title in enumerate(header.titles)}
+        columns = {title: places[title] for title in self.columns or places}
+        for rows in read_rows(piece, reading, header.dialect):
+            yield _batch(rows, header, columns, reading)
+
+    def _header(self, top: Top) -> _Header | None:
+        """The header also shows if the file has another separator, or a space after each."""
         separator = self.separator or self.usual_separator
         dialect = Dialect(separator, quotes=self.quotes, longest=int(self.longest))
-        header = self._header(piece, dialect, reading.encoding)
-        for rows in read_rows(piece, reading, dialect):
-            if header:
-                yield _batch(rows, header, reading)
-
-    def _header(self, piece: Piece, dialect: Dialect, encoding: str) -> _Header | None:
-        """The file's first record, if it has one."""
-        top = Top(piece, encoding)
-        for some, reading in top.tries():
-            with closing(read_rows(some, reading, dialect)) as found:
-                if rows := next((it for it in found if it.records.lines.lengths.any()), None):
-                    break
-        else:
-            top.check_above(reading.lines)
+        if (header := _first_record(top, dialect)) is None:
             return None
-        row = int((rows.records.lines.lengths > 0).argmax())
-        line = int(rows.records.numbers[row])
-        top.check_above(line)
-        (titles,) = rows.texts(row, row + 1)
-        if problem := MISQUOTED if row in rows.misquoted else self._problem(titles):
-            raise top.failure(line, problem)
-        places = {title: place for place, title in enumerate(titles)}
-        columns = {title: places[title] for title in self.columns or titles}
-        return _Header(int(rows.records.offsets[row]), len(titles), columns)
+        if not header.is_cut and not self.separator:
+            others = (it for it in ",\t;，|" if it in "".join(header.titles))
+            tries = (_first_record(top, replace(dialect, separator=it)) for it in others)
+            header = next((it for it in tries if it and it.is_cut), header)
+        if header.titles[1:] and all(title.startswith(" ") for title in header.titles[1:]):
+            return _first_record(top, replace(header.dialect, padded=True))
+        return header
 
-    def _problem(self, titles: list[str]) -> str | None:
-        if len(titles) == 1 and not self.separator:
-            for other in ",\t;，|".replace(self.usual_separator, ""):
-                if other in titles[0]:
-                    return (
-                        f"the header {brief(titles[0])} has no {self.usual_separator!r} in it. "
-                        f"Name the separator, as in Input(..., separator={other!r})"
-                    )
-        counts = Counter(titles)
-        for title in self.columns or titles:
+    def _problem(self, header: _Header) -> str | None:
+        if header.is_misquoted:
+            return MISQUOTED
+        counts, shown = Counter(header.titles), brief(header.titles)
+        for title in self.columns or counts:
             if not counts[title]:
-                return f"the header has no column {brief(title)}, only {brief(titles)}"
+                return f"the header has no column {brief(title)}, only {shown}"
             if counts[title] > 1:
                 return (
-                    f"the header {brief(titles)} has the title {brief(title)} more than once. "
-                    "Rename one, or pick the others with columns="
+                    f"the first record, {shown}, is the header, but has the title {brief(title)} "
+                    "more than once. Change it, or pick the other titles with columns="
                 )
         return None
 
@@ -105,21 +105,39 @@ class Tsv(Csv):
     usual_separator: ClassVar[str] = "\t"
 
 
-def _batch(rows: Rows, header: _Header, reading: Reading) -> Batch:
-    records = rows.records
+def _first_record(top: Top, dialect: Dialect) -> _Header | None:
+    for some, reading in top.tries():
+        with closing(read_rows(some, reading, dialect)) as found:
+            if rows := next((it for it in found if it.records.lines.lengths.any()), None):
+                row = int((rows.records.lines.lengths > 0).argmax())
+                line, offset = int(rows.records.numbers[row]), int(rows.records.offsets[row])
+                top.check_above(line)
+                (titles,) = rows.texts(row, row + 1)
+                return _Header(dialect, line, offset, titles, row in rows.misquoted)
+    top.check_above(reading.lines)
+    return None
+
+
+def _batch(rows: Rows, header: _Header, columns: dict[str, int], reading: Reading) -> Batch:
+    records, width = rows.records, len(header.titles)
     wanted = (records.offsets > header.offset) & (records.lines.lengths > 0)
-    bad = rows.counts != header.width
+    bad = rows.counts != width
     bad[rows.misquoted] = True
     misquoted = set(rows.misquoted.tolist())
     for row in np.flatnonzero(wanted & bad).tolist():
-        ragged = f"the header has {header.width} cells, and this record has {rows.counts[row]}"
-        reason = MISQUOTED if row in misquoted else ragged
-        reading.reject(int(records.numbers[row]), records.lines.bytes_at(row), reason)
+        if (text := records.lines.bytes_at(row)).strip():
+            reason = (
+                f"this record has {rows.counts[row]} cell(s), but the header in line "
+                f"{header.line + 1} has {width}"
+            )
+            reading.reject(
+                int(records.numbers[row]), text, MISQUOTED if row in misquoted else reason
+            )
     firsts = None
     if not (good := wanted & ~bad).all():
         records, firsts = records[good], rows.firsts[good]
-    cells = [rows.column(place, firsts).to_arrow() for place in header.columns.values()]
-    values = pa.StructArray.from_arrays(cells, list(header.columns))
+    cells = [rows.column(place, firsts).to_arrow() for place in columns.values()]
+    values = pa.StructArray.from_arrays(cells, list(columns))
     if is_tuple(values.type):  # The titles are 0, 1 and so on, as pandas may write them.
         values = values.to_pylist()
     return Batch(records.offsets, values, records.numbers, records.lines)

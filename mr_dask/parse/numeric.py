@@ -23,6 +23,7 @@ _POWERS = 10.0 ** np.arange(_SHORT)
 _PLAIN = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 _is_plain = re.compile(_PLAIN).fullmatch
 _is_grouped = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?").fullmatch
+_is_spaced = re.compile(r"[+-]?[0-9]{1,3}([\xa0\u2009\u202f][0-9]{3})+([.,][0-9]+)?").fullmatch
 _is_doubtful = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}").fullmatch
 _TO_ASCII = str.maketrans("０１２３４５６７８９．＋－−", "0123456789.+--")
 _SWAP_MARKS = str.maketrans(".,", ",.")
@@ -56,6 +57,8 @@ def number_or_nan(text: str, decimal: DecimalMark = "either") -> float:
     text = text.strip()
     if not text.isascii():
         text = text.translate(_TO_ASCII)
+        if _is_spaced(text):
+            text = "".join(text.split())
     if decimal == ",":
         text = text.translate(_SWAP_MARKS)
     if "," in text:

@@ -22,7 +22,7 @@ def by_the_csv_module(text, separator, encoding):
             if cells and titles is None:
                 titles = cells
             elif cells and len(cells) != len(titles):
-                ragged.append(done + 1)
+                ragged += [done + 1] * bool(lines[done].strip())
             elif cells:
                 offset = len("".join(lines[:done]).encode(encoding))
                 records.append((done + 1, offset, dict(zip(titles, cells, strict=True))))
@@ -128,6 +128,19 @@ def test_columns_picks_titles_in_each_files_own_order(tmp_path):
     assert [row for _, row in found] == [{"k": "007", "v": "NA"}, {"k": "3", "v": "1"}]
 
 
+@pytest.mark.parametrize(
+    "text", ["x;y\n1,5;2\n", '"x";"y"\n"1,5";2\n', "x\ty\n1,5\t2\n  \n", 'x, y\n"1,5", "2"\n']
+)
+def test_the_header_shows_how_cells_are_separated(text, tmp_path):
+    ((_, _, row),), rejected, _ = read(Csv(), write(tmp_path / "a.csv", text), 6)
+    assert (row, rejected) == ({"x": "1,5", "y": "2"}, [])
+
+
+def test_a_separator_that_is_given_is_the_only_one(tmp_path):
+    path = write(tmp_path / "a.csv", "x;y\n1;2\n")
+    assert read(Csv(separator=","), path)[0] == [(2, 4, {"x;y": "1;2"})]
+
+
 def test_titles_that_are_digits_still_give_a_dict(tmp_path):
     assert read(Csv(), write(tmp_path / "a.csv", "0,1\na,b\n"))[0] == [(2, 4, {"0": "a", "1": "b"})]
 
@@ -159,12 +172,11 @@ def test_a_total_order_samples_whole_records(tmp_path):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ('x,y\n"a\nb",1\n1,2,3\n', {}, r":4: the header has 2 cells, and this record has 3"),
+        ('x,y\n"a\nb",1\n1,2,3\n', {}, r":4: this record has 3 .* header in line 1 has 2"),
         ('x,y\n"a\nb",1\n"c,2\nd,3\n', {}, r":4: a quote in this record is never closed"),
         ('x,y\n1,2\n"c,2\n"d",3\n', {}, r":3: text follows a closing quote"),
         ('"x,y\n1,2\n', {}, r":1: a quote in this record is never closed"),
         ("x,x\n1,2\n", {}, r":1: .* the title 'x' more than once"),
-        ("x;y\n1;2\n", {}, r":1: .* separator=';'"),
         (
             "\nx,y\n1,2\n",
             {"columns": ["z"]},

@@ -44,6 +44,7 @@ def test_the_fast_ways_agree_with_the_definition_on_any_text(decimal):
         ("1,2345", "either", 1.2345),
         ("1,234.5", "either", 1234.5),
         ("1.234,5", "either", 1234.5),
+        ("1\xa0234,567", "either", 1234.567),
         ("1,234,567", "either", 1234567),
     ],
 )

@@ -126,6 +126,12 @@ class _Columns:
             return self._named(options.key_column, options.key_flag)
         first = self._used[0] if self._used else 0
         if not self._titles:
+            if first and len(self._used) == 2:
+                raise Unclear(
+                    self.line,
+                    f"column 1 is empty. If the {options.key}s are in column {first + 1}, use "
+                    f"{options.key_flag} {first + 1}",
+                )
             return first
         texts = [at for at in self._used if at not in self.numeric]
         places = self._titled(titles.says, options.key_words)

@@ -11,6 +11,7 @@ from mr_dask.formats.cells import MISQUOTED, Rows
 from mr_dask.formats.table.head import is_number
 from mr_dask.formats.table.layout import Layout
 from mr_dask.formats.table.options import SEPARATORS, Options
+from mr_dask.formats.table.totals import are_totals, is_total
 from mr_dask.parse.numeric import DecimalMark, is_ambiguous, number_or_nan, numbers_or_nan
 from mr_dask.records import Batch, Numbers, Spans, take
 
@@ -80,8 +81,10 @@ class Picker:
         return found
 
     def _bad_keys(self, keys: Spans, text: bytes) -> Numbers:
-        """Those that are empty, or are cut from `Ann, art, 90` at its spaces."""
+        """Those that are empty, label totals, or are cut from `Ann, art, 90` at its spaces."""
         bad: Numbers = keys.ends == keys.starts
+        if self.options.key_column is None:
+            bad |= are_totals(keys)
         if self.layout.dialect.by_blanks and not self.options.separator:
             for mark in (it.encode() for it in _OTHER_SEPARATORS):
                 if mark[0] in text:
@@ -138,6 +141,12 @@ class Picker:
     def _fault(self, cells: list[str]) -> str | None:
         layout, options = self.layout, self.options
         key = cells[layout.key]
+        if is_total(key) and options.key_column is None:
+            return (
+                f"{brief(key)} looks like a summary of other rows. Remove the row, or skip it with "
+                f"--skip-bad-records. If it is a {options.key}, use {options.key_flag} "
+                f"{layout.key + 1}"
+            )
         for cell in (cells[place] for place in layout.values):
             if is_ambiguous(cell) and not options.decimal:
                 if "," in cell or layout.point_is_doubtful:
