@@ -61,7 +61,8 @@ def printable(text: str | bytes, limit: int = SHOWN_CHARACTERS) -> str:
     """
     if isinstance(text, bytes):
         text = text[: 4 * limit + 4].decode(errors="backslashreplace")
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
+    if not (shown := text[:limit]).isprintable():
+        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
     return shown + "..." if len(text) > limit else shown
 
 

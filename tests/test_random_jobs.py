@@ -30,6 +30,10 @@ KEYS = {
     "bool": lambda rng: rng.random() < 0.5,
     "none": lambda rng: None,
     "date": lambda rng: datetime.date(2020, 1, rng.randrange(1, 20)),
+    "moment": lambda rng: datetime.datetime(
+        2020, 1, 1, rng.randrange(5), microsecond=rng.randrange(2)
+    ),
+    "fraction": lambda rng: (Fraction(rng.randrange(6), 2), None),
     "tuple": lambda rng: (text(rng)[:2], rng.randrange(4), rng.choice([0.5, -2.0])),
     "nested": lambda rng: (rng.randrange(3), (rng.choice("xy"), rng.randrange(3))),
     "ragged": lambda rng: ("a", "b", "c")[: rng.randrange(1, 4)],
@@ -57,7 +61,7 @@ def pairs_of(line, make_key, make_value):
     return [(make_key(rng), make_value(rng)) for _ in range(rng.randrange(4))]
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(170))
 def test_a_random_job_gives_what_plain_python_gives(seed, tmp_path):
     rng = random.Random(seed)
     style = rng.choice(

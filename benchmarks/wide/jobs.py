@@ -110,7 +110,7 @@ def to_bag(source: Path, out: str) -> object:
     from pipelines.wordcount import job
 
     pairs = job.replace(reducers=2).to_bag(source).compute()
-    return running(Job())(pairs, out)
+    return Job().run(pairs, out, quiet=True)
 
 
 def _read_as(name: str, **options: Any) -> Callable[[Path], Input]:

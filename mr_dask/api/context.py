@@ -128,7 +128,8 @@ class Context:
                 raise ValueError(f"an output's name is letters and digits, not {brief(name)}")
             self._named[name] = Outbox(self._open_output(name))
         outbox = self._named[name]
-        outbox.marks += [len(outbox.keys)] * (self.outbox.records - outbox.records)
+        if behind := self.outbox.records - outbox.records:
+            outbox.marks += [len(outbox.keys)] * behind
         return outbox
 
     def outboxes(self) -> list[Outbox]:

@@ -108,5 +108,5 @@ def compressor(codec: str | None) -> Compressor:
     if codec == "bzip2":
         return bz2.BZ2Compressor()
     if codec == "xz":
-        return lzma.LZMACompressor(preset=3)
+        return lzma.LZMACompressor(preset=1)
     return _Zstd() if codec else _Plain()

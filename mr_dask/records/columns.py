@@ -1,6 +1,6 @@
 """Python objects as Arrow columns, without loss.
 
-Text, bytes, integers, floats and booleans become their Arrow types, and tuples of one length a
+Text, bytes, numbers, booleans and dates become their Arrow types, and tuples of one length a
 struct with the fields "0", "1" and so on. Anything else, or any mix, is pickled into an `OBJECT`
 column.
 """
@@ -8,6 +8,7 @@ column.
 import pickle
 import struct
 from collections.abc import Collection, Iterator, Sequence
+from datetime import date, datetime
 from numbers import Real
 from operator import itemgetter
 from types import NoneType
@@ -21,7 +22,7 @@ from mr_dask.records.arrays import Array, Spans, take, text_array, to_arrow, to_
 from mr_dask.records.pickling import dumps
 
 OBJECT = pa.large_binary()
-ATOMS = frozenset({str, bytes, int, float, bool, NoneType})
+ATOMS = frozenset({str, bytes, int, float, bool, NoneType, date, datetime})
 
 
 class Pickled(bytes):
@@ -80,6 +81,11 @@ def _of_one_kind(items: Sequence[Any], kind: type) -> Array | None:
         return _bytes(items)
     if code := {int: "q", float: "d", bool: "?"}.get(kind):
         return to_arrow(np.frombuffer(struct.pack(f"{len(items)}{code}", *items), code))
+    if kind is date:
+        days = np.fromiter(map(date.toordinal, items), np.int32, len(items))
+        return to_arrow(days - date(1970, 1, 1).toordinal()).view(pa.date32())
+    if kind is datetime and not any(moment.tzinfo or moment.fold for moment in items):
+        return pa.array(items, pa.timestamp("us"))
     if kind is tuple and items[0] and len(set(map(len, items))) == 1:
         fields = (list(map(itemgetter(i), items)) for i in range(len(items[0])))
         return tuples([from_python(field) for field in fields])

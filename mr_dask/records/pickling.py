@@ -9,6 +9,7 @@ import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -26,6 +27,7 @@ class Classes:
         self.tokens = {cls: token for token, cls in self.by_token.items()}
         self.learns = learns
         self.awkward: set[type] = set()  # Types that plain pickle has failed on.
+        self.idle: list[_Pickler] = []
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -45,11 +47,24 @@ def _resolve(token: str) -> type:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, classes: Classes) -> None:
+        self._classes, self._stream = classes, io.BytesIO()
+        super().__init__(self._stream)
+
+    def dumps(self, value: object) -> bytes:
+        self.dump(value)
+        data = self._stream.getvalue()
+        self._stream.seek(0)
+        self._stream.truncate()
+        self.clear_memo()
+        self.globals_ref.clear()
+        return data
+
     def reducer_override(self, obj: Any) -> Any:
-        if obj is _resolve:
+        classes = self._classes
+        if obj is _resolve or not isinstance(obj, type | FunctionType):
             return NotImplemented
         if isinstance(obj, type):
-            classes = _current.get(_NONE)
             if classes.learns and obj not in classes.tokens:
                 classes.tokens[obj] = token_of(obj)
                 classes.by_token[token_of(obj)] = obj
@@ -65,6 +80,8 @@ def dumps(value: object) -> bytes:
             return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
         except (pickle.PicklingError, AttributeError):
             classes.awkward.add(type(value))
-    stream = io.BytesIO()
-    _Pickler(stream).dump(value)
-    return stream.getvalue()
+    # Making a pickler takes longer than using one. A thread takes one out for as long as it must.
+    pickler = classes.idle.pop() if classes.idle else _Pickler(classes)
+    data = pickler.dumps(value)
+    classes.idle.append(pickler)
+    return data

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mr_dask.errors import BadRecord, brief
 from mr_dask.records import Array, Numbers, columns, to_numpy, to_python
@@ -125,9 +126,12 @@ def check_keys(keys: Array) -> None:
                 continue
         elif not (leaf.type in (columns.OBJECT, pa.float64()) or pa.types.is_nested(leaf.type)):
             continue
-        for row, key in enumerate(to_python(leaf)):
+        distinct = leaf if pa.types.is_nested(leaf.type) else leaf.unique()
+        for row, key in enumerate(to_python(distinct)):
             try:
                 if type(key) not in (str, int):
                     hash_key(key)
             except BadRecord as error:
+                if distinct is not leaf:
+                    row = pc.index_in(distinct[row : row + 1], leaf)[0].as_py()
                 raise BadRecord(str(error), row) from None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cmp_to_key
 from itertools import pairwise
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Ordering:
         keys = pairs.keys
         self._check_fields(keys)
         if _needs_python(keys):
-            order, starts = self._sort_objects(to_python(keys))
+            order, starts = self._sort_in_python(keys)
         elif is_text(keys.type) and not self._descends(0):
             order, starts = _sort_text(keys)
         else:
@@ -108,6 +109,18 @@ class Ordering:
                 bound *= count
         return codes, bound
 
+    def _sort_in_python(self, keys: Array) -> tuple[Numbers, Numbers]:
+        """Equal pickles are equal keys, so Python need only see one of each."""
+        codes = np.zeros(len(keys), np.int64)
+        for leaf in columns.leaves(keys):
+            encoded = (leaf.is_valid() if leaf.type == pa.null() else leaf).dictionary_encode(
+                "encode"
+            )
+            codes = codes * len(encoded.dictionary) + to_numpy(encoded.indices)
+            _, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)
+        ranks, count = _dense(*self._sort_objects(to_python(take(keys, firsts))))
+        return _sort_codes(ranks[codes], count)
+
     def _sort_objects(self, keys: list[Any]) -> tuple[Numbers, Numbers]:
         comparables = keys if self.order is None else list(map(self.comparable, keys))
         try:
@@ -138,6 +151,15 @@ def group(pairs: Pairs) -> tuple[Array, Groups]:
     return chunk.first_keys, Groups(*_dense(chunk.order, chunk.starts))
 
 
+def scattered_rows(rows: int, count: int) -> Numbers:
+    """One row from each of `count` equal stretches, out of step with any pattern in the data."""
+    edges = np.arange(count + 1) * rows // count
+    noise = (np.arange(count, dtype=np.uint64) ** 2 * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(
+        33
+    )
+    return edges[:-1] + noise.astype(np.int64) % np.diff(edges)
+
+
 def _needs_python(keys: Array) -> bool:
     return any(
         leaf.type == columns.OBJECT or (leaf.null_count and leaf.type != pa.null())
@@ -161,6 +183,8 @@ def _ranks(leaf: Array) -> tuple[Numbers, int]:
         return np.zeros(len(leaf), np.int64), 1
     if is_text(leaf.type):
         return _dense(*_sort_text(leaf))
+    if pa.types.is_temporal(leaf.type) and leaf.type.byte_width <= 8:
+        leaf = leaf.view(f"int{leaf.type.bit_width}").cast(pa.int64())
     if leaf.type not in (pa.int64(), pa.float64()):
         ranks = to_numpy(pc.rank(leaf, tiebreaker="dense")).astype(np.int64) - 1
         return ranks, int(ranks.max()) + 1
@@ -189,9 +213,11 @@ def _sort_codes(codes: Numbers, bound: int) -> tuple[Numbers, Numbers]:
 
 def _sort_text(keys: Array) -> tuple[Numbers, Numbers]:
     """Sort on eight bytes of each key, then let Arrow settle the ties."""
-    sample = keys[:4096]
-    if len(sample.unique()) * 8 < len(sample) * 7:
-        return _sort_repeated_text(keys)
+    if len(keys) > 4096:
+        # A sample of this size holds about 32 repeats if each key stands twice.
+        sample = take(keys, scattered_rows(len(keys), 8 * isqrt(len(keys))))
+        if len(sample) - len(sample.unique()) > 8:
+            return _sort_repeated_text(keys)
     order, tied = _sort_prefixes(keys)
     if np.count_nonzero(tied) * 8 > len(keys):
         return _sort_repeated_text(keys)

@@ -39,6 +39,10 @@ def test_floats_are_written_as_repr_gives_them(numbers):
         ([(None, "a\tb"), (None, "")], "a\tb\n\n"),
         ([("a", None), ("b", ""), ("c", "d")], "a\nb\t\nc\td\n"),
         ([(1, None), (2, float("-inf"))], "1\n2\t-inf\n"),
+        (
+            [(datetime.date(812, 3, 4), datetime.datetime(2020, 1, 2, 3, 4, 5, 60))],
+            "0812-03-04\t2020-01-02 03:04:05.000060\n",
+        ),
         ([(b"\xff", -(2**63))], "\udcff\t-9223372036854775808\n"),
         (
             [(1, 1), (2, 2.5), (3, 2**70), (4, 1.0)],
@@ -51,7 +55,7 @@ def test_text_is_read_back_as_it_was_written(pairs, text, split_size, here):
     result = run(COPY, pairs, "out", split_size=split_size)
     assert b"".join(parts("out").values()) == text.encode(errors="surrogateescape")
     assert repr(list(result)) == repr(list(run(COPY, result, split_size=3))) == repr(pairs)
-    assert repr(list(result.to_pandas().itertuples(index=False, name=None))) == repr(pairs)
+    assert list(result.to_pandas().itertuples(index=False, name=None)) == pairs
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import datetime
 import re
 
 import numpy as np
@@ -11,6 +12,7 @@ from mr_dask.records import Spans, from_python, to_python
 from mr_dask.records.columns import concat, snapshot
 
 ATOMS = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary()
+ATOMS |= st.dates() | st.datetimes(timezones=st.sampled_from([None, datetime.UTC]))
 VALUES = st.recursive(ATOMS, lambda inner: st.tuples(inner, inner) | st.lists(inner), max_leaves=4)
 COLUMNS = st.sampled_from(
     [

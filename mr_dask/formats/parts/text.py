@@ -21,7 +21,16 @@ from mr_dask.records import (
 )
 from mr_dask.records.arrays import is_text, text_buffers
 
-_READABLE = (pa.string(), pa.binary(), pa.int64(), pa.float64(), pa.bool_(), pa.null())
+_READABLE = (
+    pa.string(),
+    pa.binary(),
+    pa.int64(),
+    pa.float64(),
+    pa.bool_(),
+    pa.null(),
+    pa.date32(),
+    pa.timestamp("us"),
+)
 USE_PARQUET = "Use output_format='parquet' (--format parquet)"
 
 
@@ -40,7 +49,7 @@ def as_text(column: Array) -> Array:
     kind = column.type
     if is_text(kind) or kind == pa.null():
         return column.cast(pa.binary())
-    if kind == pa.int64():
+    if kind in (pa.int64(), pa.date32()):
         return column.cast(pa.string()).view(pa.binary())
     if kind == pa.float64() and not column.null_count:
         return _floats(column)
@@ -128,7 +137,7 @@ def _flaw(pairs: Pairs, separator: bytes) -> str | None:
     keys, values = _present(pairs.keys), _present(pairs.values)
     fields = keys + values
     if not all(field.type in _READABLE or _mixed_numbers(field) for field in fields):
-        return "it holds mixed types, or more than text, numbers and tuples of them"
+        return "it holds mixed types, or more than text, numbers, dates and tuples of them"
     # Only a whole value may be missing, as its tab is then missing too.
     lone_value = keys and len(values) == 1 and not columns.is_tuple(pairs.values.type)
     checked = keys if lone_value else fields
