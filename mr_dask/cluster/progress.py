@@ -5,12 +5,10 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from mr_dask.cluster.kernel import in_notebook
+
 _LOG_SECONDS = 10
 _REDRAW_SECONDS = 0.1
-
-
-def in_notebook() -> bool:
-    return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
 def above_bars() -> AbstractContextManager[Any]:

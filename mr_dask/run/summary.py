@@ -1,7 +1,7 @@
 """The lines that end a job."""
 
 from mr_dask import storage
-from mr_dask.cluster.progress import in_notebook
+from mr_dask.cluster.kernel import in_notebook
 from mr_dask.counters import FRAMEWORK
 from mr_dask.errors import printable
 from mr_dask.run.result import Result

@@ -12,7 +12,7 @@ from mr_dask.records import Array, Pairs, Sorted, columns, take
 from mr_dask.shuffle import partitioning
 from mr_dask.shuffle.hashing import check_keys
 from mr_dask.shuffle.merging import merge
-from mr_dask.shuffle.ordering import Ordering
+from mr_dask.shuffle.ordering import Ordering, scattered_rows
 from mr_dask.shuffle.runs import Run
 from mr_dask.tasks.attempt import Attempt, attempted
 from mr_dask.tasks.collector import Collector, with_partials_merged
@@ -48,9 +48,8 @@ def sample_task(split: Split, work: Work) -> Array:
 
 
 def _spread(keys: Array, most: int) -> Array:
-    """Rows picked at random, with a fixed seed: a stride could fall in step with the data."""
-    rows = np.random.default_rng(0).permutation(len(keys))[:most]
-    return take(keys, np.sort(rows))
+    """Scattered rows, the same on every run: a stride could fall in step with the data."""
+    return keys if len(keys) <= most else take(keys, np.sort(scattered_rows(len(keys), most)))
 
 
 def boundaries_task(samples: Sequence[Array], work: Work) -> Array:
