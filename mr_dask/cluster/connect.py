@@ -62,11 +62,16 @@ def connected(where: Where, needs_processes: bool) -> Iterator[tuple[Client, boo
                 client.close(timeout=_CLOSE_SECONDS)
 
 
+class _OwnClient(Client):
+    def __del__(self) -> None:
+        """Dask's would wait ten seconds, at exit, for a client that never connected."""
+
+
 def _client_of(address: Any) -> Client:
     try:
         # The checks name the versions that matter, and the worker that has them.
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-            return Client(address, set_as_default=False, timeout=_CONNECT_SECONDS)
+            return _OwnClient(address, set_as_default=False, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         remedy = "Start one with `dask scheduler`, or check the address."
         if str(address).startswith("tls://"):

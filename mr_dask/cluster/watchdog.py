@@ -7,9 +7,12 @@ import sys
 import threading
 import time
 import traceback
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, TextIO, TypeVar
 
 from distributed.utils import thread_state  # type: ignore[attr-defined]
@@ -83,6 +86,26 @@ class Fuse:
             faulthandler.cancel_dump_traceback_later()
 
 
+class _Helper:
+    """A thread that runs another thread's tasks. A new one for each would reuse no memory."""
+
+    def __init__(self) -> None:
+        self.calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self.thread = threading.Thread(target=_serve, args=(self.calls,), daemon=True)
+        self.thread.start()
+        self.dismiss = weakref.finalize(self, self.calls.put, None)
+
+
+def _serve(calls: SimpleQueue[Callable[[], None] | None]) -> None:
+    with suppress(Stopped):
+        while call := calls.get():
+            call()
+            del call  # It holds the task's input and its result.
+
+
+_own = threading.local()
+
+
 def watched(run: Callable[[], T], timeout: float, tick: Callable[[], None]) -> T:
     """What `run` gives, unless it stalls for `timeout` seconds (0: never) or `tick` raises."""
     outcome: Future[T] = Future()
@@ -95,8 +118,9 @@ def watched(run: Callable[[], T], timeout: float, tick: Callable[[], None]) -> T
         except BaseException as error:
             outcome.set_exception(error)
 
-    thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
-    thread.start()
+    helper = _own.helper = getattr(_own, "helper", None) or _Helper()
+    helper.calls.put(partial(contextvars.copy_context().run, work))
+    thread = helper.thread
     try:
         seen: Any = None
         stalled, then = 0.0, time.monotonic()
@@ -110,6 +134,8 @@ def watched(run: Callable[[], T], timeout: float, tick: Callable[[], None]) -> T
             if timeout and stalled >= timeout:
                 raise _hung(thread, timeout)
     except BaseException:
+        _own.helper = None
+        helper.dismiss()
         _leave_behind(thread)
         raise
     return outcome.result()

@@ -28,7 +28,6 @@ Kind = Literal["map", "reduce"]
 
 _STORAGE_WAITS = (0.2, 1.0, 3.0)
 _FULL = (errno.ENOSPC, errno.EDQUOT)
-_LASTING = (*_FULL, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOENT)
 
 
 class StartAgain(BaseException):
@@ -129,7 +128,7 @@ def retried(action: Callable[[], T]) -> T:
         try:
             return action()
         except OSError as error:
-            if error.errno in _LASTING:
+            if storage.lasts(error):
                 raise
         time.sleep(seconds)
     return action()

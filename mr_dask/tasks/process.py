@@ -18,6 +18,7 @@ from mr_dask.tasks.work import Work
 
 # At Python's own threshold, collections take most of a record job's time.
 _GC_THRESHOLD = 100_000
+_IDLE_SECONDS = 5
 
 _changed = threading.Condition()
 _running: dict[threading.Thread, Task] = {}
@@ -44,6 +45,7 @@ def running(task: Task) -> Iterator[None]:
             _gc_before = gc.get_threshold()
             gc.set_threshold(_GC_THRESHOLD)
         _running[thread] = task
+        _changed.notify_all()
     try:
         task.beat()
         yield
@@ -53,6 +55,11 @@ def running(task: Task) -> Iterator[None]:
                 _running[thread] = outer
             else:
                 forget(thread)
+
+
+def _tasks_of(run_id: str) -> list[Task]:
+    with _changed:
+        return [task for task in _running.values() if task.run_id == run_id]
 
 
 def task_of(thread: threading.Thread) -> Task | None:
@@ -83,15 +90,11 @@ def flush_output() -> None:
 
 def end_job(run_id: str, patience: float) -> bool:
     """Stop a job's tasks and forget its side files. False if one is left behind or slow to end."""
-
-    def tasks() -> list[Task]:
-        return [task for task in _running.values() if task.run_id == run_id]
-
     with _changed:
         _ended.append(run_id)
-        for task in tasks():
+        for task in _tasks_of(run_id):
             task.stop()
-        stopped = _changed.wait_for(lambda: not tasks(), patience)
+        stopped = _changed.wait_for(lambda: not _tasks_of(run_id), patience)
         stopped = stopped and not any(thread.is_alive() for thread in _left_behind)
     _drop_copies(run_id)
     return stopped
@@ -111,12 +114,27 @@ def side_files(work: Work) -> dict[str, Path]:
             except BaseException:
                 _drop_copies(work.run_id)
                 raise
+            threading.Thread(target=_drop_when_idle, args=(work.run_id,), daemon=True).start()
         return {name: _copies[work.run_id] / name for name in work.side_files}
+
+
+def _drop_when_idle(run_id: str) -> None:
+    """A client that is killed or cut off never says that its job has ended."""
+    while run_id in _copies:
+        with _changed:
+            if _changed.wait_for(lambda: _tasks_of(run_id) or run_id not in _copies, _IDLE_SECONDS):
+                _changed.wait_for(lambda: not _tasks_of(run_id))
+                continue
+        with _copying:
+            if not _tasks_of(run_id):
+                _drop_copies(run_id)
 
 
 def _drop_copies(run_id: str) -> None:
     if folder := _copies.pop(run_id, None):
         shutil.rmtree(folder, ignore_errors=True)
+        with _changed:
+            _changed.notify_all()
 
 
 @atexit.register

@@ -77,7 +77,8 @@ class Rig:
         added = [self._dask("worker", self.address, *options, **how) for _ in range(count)]
         self.workers += added
         for worker in added if wait else ():
-            wait_until(lambda worker=worker: "Registered to" in said(worker), 60)
+            wait_until(lambda worker=worker: "Registered" in said(worker) or worker.poll(), 60)
+            assert "Registered" in said(worker), said(worker)
         return added
 
     def living(self):
@@ -198,4 +199,4 @@ class Trial:
         assert self.left() == list(beside)
         assert not list(self.client.home.glob("tmp/mr-dask*"))
         for worker in self.rig.living():
-            wait_until(lambda worker=worker: not list(worker.home.glob("tmp/**/mr-dask*")), 10)
+            wait_until(lambda worker=worker: not list(worker.home.glob("tmp/**/mr-dask*")), 20)

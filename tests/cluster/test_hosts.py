@@ -57,7 +57,7 @@ def network(rig, tmp_path):
             "TMPDIR": str(private),
             "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "5s",
             "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s",
-            "DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "10s",
+            "DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "11s",
         }
         rig.start_scheduler(host=network.host())
         for host in (network.host(), network.host()):

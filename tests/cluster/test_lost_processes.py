@@ -110,6 +110,8 @@ def test_ctrl_c_returns_within_two_seconds_and_leaves_nothing(rig, trial, where)
     os.killpg(trial.client.pid, signal.SIGINT)  # As a terminal does.
     trial.client.wait(30)
     assert time.monotonic() - began < 2
+    if where == "deaf cluster":
+        rig.scheduler.send_signal(signal.SIGCONT)
     trial.expect_failure("interrupted")
     if where == "cluster":
         assert pid in [worker.pid for worker in rig.living()]
@@ -149,7 +151,7 @@ class library:
 
 options = {"threads": {}, "forked": {"workers": 2}, "nannies": {"memory_limit": "1GB"}}[how]
 try:
-    Job(hang).run([(1, 2)], "out", **options)
+    Job(hang).run([(1, 2)], "output", **options)
 except KeyboardInterrupt:
     sys.exit(3)
 """
