@@ -213,6 +213,14 @@ def test_an_aggregate_refuses_none_and_nan(aggregate, value):
         run_reducer(aggregate, [("a", 1.0), ("a", value)])
 
 
+def test_an_aggregate_is_right_when_nearly_all_keys_are_distinct():
+    pairs = [(f"key {i % 20_000}", i) for i in range(20_010)]
+    sums = Counter()
+    for key, value in pairs:
+        sums[key] += value
+    assert run_reducer(Sum(), pairs) == sorted(sums.items())
+
+
 def test_a_users_aggregate_merges_in_input_order():
     class Joined(Aggregate):
         def partial(self, values):

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from mr_dask.errors import BadRecord, brief
-from mr_dask.records.arrays import Array, Spans, take, text_array, to_arrow, to_numpy
+from mr_dask.records.arrays import Array, Spans, is_text, take, text_array, to_arrow, to_numpy
 from mr_dask.records.pickling import dumps
 
 OBJECT = pa.large_binary()
@@ -116,7 +116,7 @@ def to_python(column: Array) -> list[Any]:
 
 
 def item(column: Array, row: int) -> Any:
-    return to_python(column.slice(row, 1))[0]
+    return column[row].as_py() if is_text(column.type) else to_python(column.slice(row, 1))[0]
 
 
 def tuples(fields: Sequence[Array]) -> Array:

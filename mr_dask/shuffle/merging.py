@@ -22,7 +22,7 @@ class _Source:
 
     def fill(self, quota: int) -> None:
         held = sum(block.nbytes for block in self.blocks)
-        while self.unread and (not self.blocks or held < quota // 2):
+        while self.unread and (not self.blocks or held < quota * 2 // 5):
             blocks = self.unread[-1].read(quota - held)
             held += sum(block.nbytes for block in blocks)
             self.blocks += blocks
@@ -52,7 +52,8 @@ def _last_key(block: Pairs) -> Any:
 def _merged(sources: list[_Source], ordering: Ordering, budget: int) -> Iterator[Sorted]:
     """Each round sorts all that lies before the first key that any source has yet to read."""
     while sources := [source for source in sources if source.blocks or source.unread]:
-        spare = max(0, budget - sum(source.least_memory for source in sources)) // len(sources)
+        # Rounds of half the budget are as fast, and leave room for their sorted copy.
+        spare = max(0, budget // 2 - sum(source.least_memory for source in sources)) // len(sources)
         for source in sources:
             source.fill(source.least_memory + spare)
         blocks = _safe_blocks(sources, ordering)
@@ -87,7 +88,6 @@ def merge(
     new_file: Callable[[], AbstractContextManager[RunFile]],
 ) -> Iterator[Sorted]:
     """One reducer's pairs, in order and in groups. Too many runs are first merged into fewer."""
-    budget //= 2  # The other half is for the sorted copy.
     sources = [_Source([segment]) for run in runs if (segment := run.segment(reducer))]
     temporary: list[str] = []
     while len(teams := _teams(sources, budget)) > 1:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cmp_to_key
 from itertools import pairwise
-from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,8 @@ import pyarrow.compute as pc
 from mr_dask.api.steps import Groups
 from mr_dask.errors import JobFailed, brief
 from mr_dask.records import Array, Numbers, Pairs, Sorted, columns, take, to_numpy, to_python
-from mr_dask.records.arrays import is_text, text_buffers, windows
-
-_KEEP_BYTES = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(9)], np.uint64)
+from mr_dask.records.arrays import is_text
+from mr_dask.shuffle.sorting import dense, has_repeats, sort_codes, sort_text, starts_of
 
 
 @dataclass(frozen=True)
@@ -34,9 +32,9 @@ class Ordering:
         if _needs_python(keys):
             order, starts = self._sort_in_python(keys)
         elif is_text(keys.type) and not self._descends(0):
-            order, starts = _sort_text(keys)
+            order, starts = sort_text(keys)
         else:
-            order, starts = _sort_codes(*self._codes(keys))
+            order, starts = sort_codes(*self._codes(keys))
         return Sorted(pairs, order, starts)
 
     def regroup(self, chunk: Sorted) -> Sorted:
@@ -104,7 +102,7 @@ class Ordering:
             for leaf in columns.leaves(field):
                 ranks, count = _ranks(leaf)
                 if bound * count >= 2**63:
-                    codes, bound = _dense(*_sort_codes(codes, bound))
+                    codes, bound = dense(*sort_codes(codes, bound))
                 codes = codes * count + (count - 1 - ranks if self._descends(i) else ranks)
                 bound *= count
         return codes, bound
@@ -118,8 +116,8 @@ class Ordering:
             )
             codes = codes * len(encoded.dictionary) + to_numpy(encoded.indices)
             _, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)
-        ranks, count = _dense(*self._sort_objects(to_python(take(keys, firsts))))
-        return _sort_codes(ranks[codes], count)
+        ranks, count = dense(*self._sort_objects(to_python(take(keys, firsts))))
+        return sort_codes(ranks[codes], count)
 
     def _sort_objects(self, keys: list[Any]) -> tuple[Numbers, Numbers]:
         comparables = keys if self.order is None else list(map(self.comparable, keys))
@@ -129,7 +127,9 @@ class Ordering:
             # Slower, but it accepts equal keys that have no order, and names any others.
             compare = cmp_to_key(lambda a, b: -self.before(keys[a], keys[b]))  # type: ignore[call-overload]
             order = sorted(range(len(keys)), key=compare)
-        return np.array(order), _starts(np.array([keys[a] != keys[b] for a, b in pairwise(order)]))
+        return np.array(order), starts_of(
+            np.array([keys[a] != keys[b] for a, b in pairwise(order)])
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,23 +141,16 @@ class _Reversed:
 
 
 def group(pairs: Pairs) -> tuple[Array, Groups]:
-    """The distinct keys, in no set order, and which of them each pair has."""
+    """Keys in no set order, and which of them each pair has. A key that is rare may stand twice."""
     keys = pairs.keys
     if (is_text(keys.type) or keys.type == pa.int64()) and not keys.null_count:
+        if not has_repeats(keys):
+            return keys, Groups(np.arange(len(keys)), len(keys))
         encoded = keys.dictionary_encode()
         codes = to_numpy(encoded.indices).astype(np.intp)
         return encoded.dictionary, Groups(codes, len(encoded.dictionary))
     chunk = Ordering().sort(pairs)
-    return chunk.first_keys, Groups(*_dense(chunk.order, chunk.starts))
-
-
-def scattered_rows(rows: int, count: int) -> Numbers:
-    """One row from each of `count` equal stretches, out of step with any pattern in the data."""
-    edges = np.arange(count + 1) * rows // count
-    noise = (np.arange(count, dtype=np.uint64) ** 2 * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(
-        33
-    )
-    return edges[:-1] + noise.astype(np.int64) % np.diff(edges)
+    return chunk.first_keys, Groups(*dense(chunk.order, chunk.starts))
 
 
 def _needs_python(keys: Array) -> bool:
@@ -167,22 +160,11 @@ def _needs_python(keys: Array) -> bool:
     )
 
 
-def _starts(changes: Numbers) -> Numbers:
-    return np.flatnonzero(np.append(True, changes))
-
-
-def _dense(order: Numbers, starts: Numbers) -> tuple[Numbers, int]:
-    """Each row's group number, and the number of groups."""
-    ranks = np.empty(len(order), np.int64)
-    ranks[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
-    return ranks, len(starts)
-
-
 def _ranks(leaf: Array) -> tuple[Numbers, int]:
     if leaf.type == pa.null():
         return np.zeros(len(leaf), np.int64), 1
     if is_text(leaf.type):
-        return _dense(*_sort_text(leaf))
+        return dense(*sort_text(leaf))
     if pa.types.is_temporal(leaf.type) and leaf.type.byte_width <= 8:
         leaf = leaf.view(f"int{leaf.type.bit_width}").cast(pa.int64())
     if leaf.type not in (pa.int64(), pa.float64()):
@@ -193,67 +175,4 @@ def _ranks(leaf: Array) -> tuple[Numbers, int]:
         return numbers - numbers.min(), span + 1
     order = np.argsort(numbers)
     ordered = numbers[order]
-    return _dense(order, _starts(ordered[1:] != ordered[:-1]))
-
-
-def _sort_codes(codes: Numbers, bound: int) -> tuple[Numbers, Numbers]:
-    row_bits = len(codes).bit_length()
-    if bound.bit_length() + row_bits < 64:
-        # With the row in the low bits, NumPy's vectorised sort, which is not stable, becomes so.
-        ordered = codes << row_bits
-        ordered |= np.arange(len(codes))
-        ordered.sort()
-        order = ordered & (1 << row_bits) - 1
-        ordered >>= row_bits
-    else:
-        order = np.argsort(codes, kind="stable")
-        ordered = codes[order]
-    return order, _starts(ordered[1:] != ordered[:-1])
-
-
-def _sort_text(keys: Array) -> tuple[Numbers, Numbers]:
-    """Sort on eight bytes of each key, then let Arrow settle the ties."""
-    if len(keys) > 4096:
-        # A sample of this size holds about 32 repeats if each key stands twice.
-        sample = take(keys, scattered_rows(len(keys), 8 * isqrt(len(keys))))
-        if len(sample) - len(sample.unique()) > 8:
-            return _sort_repeated_text(keys)
-    order, tied = _sort_prefixes(keys)
-    if np.count_nonzero(tied) * 8 > len(keys):
-        return _sort_repeated_text(keys)
-    return _settle_ties(keys, order, tied)
-
-
-def _sort_repeated_text(keys: Array) -> tuple[Numbers, Numbers]:
-    encoded = keys.dictionary_encode()
-    ranks, count = _dense(*_settle_ties(encoded.dictionary, *_sort_prefixes(encoded.dictionary)))
-    return _sort_codes(ranks[to_numpy(encoded.indices)], count)
-
-
-def _sort_prefixes(keys: Array) -> tuple[Numbers, Numbers]:
-    """The order of the eight bytes after what all keys share, and which neighbours tie on them."""
-    data, offsets = text_buffers(keys)
-    words = windows(np.concatenate([data, np.zeros(8, np.uint8)]), ">u8")
-    starts, ends = offsets[:-1], offsets[1:]
-    for _ in range(32):
-        prefixes = words[starts] & _KEEP_BYTES[np.minimum(ends - starts, 8)]
-        shared = (64 - int(prefixes.min() ^ prefixes.max()).bit_length()) // 8
-        if not shared or (ends - starts).max() <= 8:
-            break
-        starts = np.minimum(starts + shared, ends)
-    order = np.argsort(prefixes)
-    ordered = prefixes[order]
-    return order, ordered[1:] == ordered[:-1]
-
-
-def _settle_ties(keys: Array, order: Numbers, tied: Numbers) -> tuple[Numbers, Numbers]:
-    changes = ~tied
-    if tied.any():
-        places = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
-        rows = np.sort(order[places])
-        unsettled = take(keys, rows)
-        settled = to_numpy(pc.sort_indices(unsettled))
-        order[places] = rows[settled]
-        ordered = take(unsettled, settled)
-        changes[places[1:] - 1] = to_numpy(pc.not_equal(ordered[1:], ordered[:-1]))
-    return order, _starts(changes)
+    return dense(order, starts_of(ordered[1:] != ordered[:-1]))

@@ -17,7 +17,7 @@ from mr_dask.errors import JobFailed
 from mr_dask.records import Numbers, Pairs, Sorted
 from mr_dask.records.pairs import cuts
 
-BLOCK_BYTES = 256 * KB
+BLOCK_BYTES = 192 * KB
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Segment:
     @property
     def least_memory(self) -> int:
         """What a merge must be able to hold of it."""
-        return min(self._end - self._start, 2 * self._run.widest_block)
+        return min(self._end - self._start, self._run.widest_block * 3 // 2)
 
     def read(self, size: int) -> list[Pairs]:
         """The next blocks: one or more, of about `size` bytes in all."""

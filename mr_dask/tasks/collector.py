@@ -89,18 +89,24 @@ class Collector:
 
     def _spill(self, last: bool = False) -> None:
         attempt = self._attempt
+        # Hadoop leaves a combiner's pairs with their reducer even if their keys have changed.
+        # Streaming does the same. Other jobs partition them again, so that a key has one reducer.
+        in_place = attempt.spec.streaming_names and attempt.spec.combiner
         chunk, bounds = self._arranged(self._unsorted.drain())
         if self._aggregate:
             chunk, bounds = with_partials_merged(self._aggregate, chunk, bounds)
         elif attempt.spec.combiner:
-            chunk, bounds = self._arranged(self._combined(chunk, bounds))
+            shares = self._combined(chunk, bounds)
+            chunk, bounds = (
+                self._in_place(shares) if in_place else self._arranged(Pairs.concat(shares))
+            )
         if self._aggregate or attempt.spec.combiner:
             attempt.count("Combine output records", len(chunk))
         if not len(chunk):
             return
         cap = min(_INLINE_BYTES // attempt.work.maps, _INLINE_TASK_BYTES)
         cap = min(cap, attempt.spec.settings.memory_budget // attempt.work.maps)
-        small = last and not self._runs and chunk.unsorted.nbytes <= cap
+        small = last and not (self._runs or in_place) and chunk.unsorted.nbytes <= cap
         if small or attempt.work.scratch is None:
             self._runs.append(Run(bounds, chunk.unsorted.take(chunk.order)))
             return
@@ -117,11 +123,19 @@ class Collector:
             places = self._placement.reducers_of(chunk.first_keys)
         return by_reducer(chunk, places, reducers)
 
-    def _combined(self, chunk: Sorted, bounds: Numbers) -> Pairs:
+    def _in_place(self, shares: list[Pairs]) -> tuple[Sorted, Numbers]:
+        bounds = np.cumsum([0, *map(len, shares)])
+        each = list(zip(map(self._placement.ordering.sort, shares), bounds, strict=False))
+        order = np.concatenate([chunk.order + first for chunk, first in each])
+        starts = np.concatenate([chunk.starts + first for chunk, first in each])
+        return Sorted(Pairs.concat(shares), order, starts), bounds
+
+    def _combined(self, chunk: Sorted, bounds: Numbers) -> list[Pairs]:
         """As in Hadoop, a new combiner takes each reducer's share of a spill."""
         attempt = self._attempt
         attempt.count("Combine input records", len(chunk))
         combined: list[Pairs] = []
+        shares = []
 
         def keep(pairs: Pairs) -> None:
             check_keys(pairs.keys)
@@ -131,7 +145,9 @@ class Collector:
             if start < end:
                 combiner = copy.deepcopy(attempt.spec.combiner)
                 Reducing(combiner, attempt.context(keep), "combiner").run([chunk.slice(start, end)])
-        return Pairs.concat(combined)
+            shares.append(Pairs.concat(combined))
+            combined.clear()
+        return shares
 
 
 def with_partials_merged(

@@ -12,7 +12,8 @@ from mr_dask.records import Array, Pairs, Sorted, columns, take
 from mr_dask.shuffle import partitioning
 from mr_dask.shuffle.hashing import check_keys
 from mr_dask.shuffle.merging import merge
-from mr_dask.shuffle.ordering import Ordering, scattered_rows
+from mr_dask.shuffle.ordering import Ordering
+from mr_dask.shuffle.sorting import scattered_rows
 from mr_dask.shuffle.runs import Run
 from mr_dask.tasks.attempt import Attempt, attempted
 from mr_dask.tasks.collector import Collector, with_partials_merged

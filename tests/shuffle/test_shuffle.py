@@ -49,7 +49,7 @@ def test_floats_hash_alike_in_columns_and_alone(keys):
     assert hash_keys(from_python(keys)).tolist() == [hash_key(key) for key in keys]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(40))
 def test_text_sorts_by_bytes_and_keeps_ties_in_order(seed):
     rng = random.Random(seed)
     prefix, longest = b"p" * rng.choice([0, 5, 8, 300]), rng.choice([3, 10, 30])
@@ -57,7 +57,9 @@ def test_text_sorts_by_bytes_and_keeps_ties_in_order(seed):
         prefix + bytes(rng.choices(b"\0\1ab\x80\xff", k=rng.randrange(longest)))
         for _ in range(5000)
     ]
-    keys = list(dict.fromkeys(keys)) + keys[:50] if seed % 2 else keys
+    stems = [b"", b"www.example.org/", b"www.example.org/a/long/path/\0\0", b"www.other/"]
+    keys = [rng.choice(stems[: 1 + seed % 4]) + key for key in keys]
+    keys = list(dict.fromkeys(keys)) + keys[:50] if seed % 3 else keys
     chunk = Ordering().sort(Pairs(from_python(keys), from_python(keys)))
     assert chunk.order.tolist() == sorted(range(len(keys)), key=keys.__getitem__)
     assert chunk.first_keys.to_pylist() == sorted(set(keys))

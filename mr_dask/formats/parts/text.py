@@ -34,6 +34,10 @@ _READABLE = (
 USE_PARQUET = "Use output_format='parquet' (--format parquet)"
 
 
+#: Keys of this type are whole lines, each with its LF, and are written as they are.
+FINISHED_LINES = pa.struct([("line", pa.binary())])
+
+
 def _constant(data: bytes) -> Any:
     return from_python([data])[0]
 
@@ -103,6 +107,11 @@ class TextWriter:
 
     def write(self, pairs: Pairs) -> None:
         self._types.add((pairs.keys.type, pairs.values.type))
+        if pairs.keys.type == FINISHED_LINES:
+            self._flaw = "it holds a command's lines"
+            lines = text_buffers(pairs.keys.field(0))[0]
+            self._stream.write(self._compressor.compress(lines.data))
+            return
         # Pieces that fit the processor's cache are joined, checked and copied faster.
         step = max(1, len(pairs) * BATCH_BYTES // max(pairs.nbytes, 1))
         for start in range(0, len(pairs), step):
