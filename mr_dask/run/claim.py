@@ -33,7 +33,7 @@ class Claim:
         self.settled = True
         self._beats = count()
         self._stop = threading.Event()
-        self._heart = threading.Thread(target=self._keep_alive, daemon=True)
+        self._heart = threading.Thread(target=self._keep_alive, name="claim", daemon=True)
 
     def _url(self, run_id: str) -> str:
         return storage.join(self.folder, _PREFIX + run_id)
@@ -86,9 +86,8 @@ class Claim:
     def confirm(self) -> None:
         """Fail if another run took this one for dead."""
         if self._taken_over():
-            raise JobFailed(
-                f"This job's commit stalled, and another job took over {storage.shown(self.folder)}."
-            )
+            name = storage.shown(self.folder)
+            raise JobFailed(f"This job's commit stalled, and another job took over {name}.")
 
     def __exit__(self, kind: object, *_: object) -> None:
         self._stop.set()

@@ -19,9 +19,12 @@ def check_output(url: str, overwrite: bool, inputs: Iterable[str] = ()) -> bool:
     """Refuse an output that a job must not write. True if it will replace another job's files."""
     if (existing := storage.entry(url)) is None:
         return False
-    held = _held(url) if existing.kind == "folder" and (overwrite or not _renames(url)) else {}
-    claims = [name for name in held if CLAIM.fullmatch(name)]
-    _check_replaceable(existing, held, overwrite, unfinished=bool(claims))
+    with storage.store_of(url) as store:
+        claimed, made_first = not store.atomic, store.needs_folders
+    held = _held(url) if existing.kind == "folder" and (overwrite or claimed) else {}
+    # Where a folder is made before it is claimed, a client can die in between.
+    unfinished = any(map(CLAIM.fullmatch, held)) or (claimed and made_first and not held)
+    _check_replaceable(existing, held, overwrite, unfinished)
     for path in inputs:
         if storage.is_within(path, url):
             raise JobRefused(
@@ -33,11 +36,6 @@ def check_output(url: str, overwrite: bool, inputs: Iterable[str] = ()) -> bool:
 
 def _held(folder: str) -> dict[str, str]:
     return {storage.basename(entry.url): entry.kind for entry in storage.entries(folder)}
-
-
-def _renames(url: str) -> bool:
-    with storage.store_of(url) as store:
-        return store.atomic
 
 
 def _check_replaceable(
@@ -127,8 +125,10 @@ class Commit:
 
     def publish(self, files: Mapping[str, str]) -> None:
         """Make the output from the URL of each of its files, by name."""
+        with storage.store_of(self._output) as store:
+            publish = self._by_rename if store.atomic else self._by_copy
         try:
-            (self._by_rename if _renames(self._output) else self._by_copy)(files)
+            publish(files)
         except (OSError, JobFailed) as error:
             reason = str(error)
             if isinstance(error, JobRefused):

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import IO, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from mr_dask.config import KB, MB
 from mr_dask.errors import JobFailed, printable
@@ -84,10 +84,10 @@ class Store(ABC):
         return [name for name in found if name.startswith(prefix)]
 
     def read_range(self, url: str, start: int, end: int) -> bytes:
-        stream: IO[bytes]
         with self.reader(url) as stream:
             stream.seek(start)
-            return stream.read(end - start)
+            data: bytes = stream.read(end - start)
+        return data
 
     def copy_file(self, source: str, target: str) -> None:
         with self.reader(source) as reader, self.writer(target) as writer:

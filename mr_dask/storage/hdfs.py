@@ -1,6 +1,7 @@
 """HDFS through hdfs-native, with no JVM. Its fsspec wrapper cuts names at `?` and `#`."""
 
 import errno
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -30,7 +31,7 @@ _CODES = {
 
 def _client(root: str) -> Any:
     if re.search(r":\d+$", root):
-        # With one name node there is none to fail over to, and by default that is tried for minutes.
+        # A lone name node has none to fail over to, which by default is tried for minutes.
         return hdfs_native.Client(root, {"dfs.client.failover.max.attempts": "2"})
     try:
         return hdfs_native.Client(root)
@@ -123,6 +124,8 @@ class Hdfs(Store):
         return f"{split(url)[0]}{path}" if path else None
 
     def explain(self, error: Exception) -> tuple[int, str]:
+        if "must both be directories" in str(error):
+            return errno.EEXIST, os.strerror(errno.EEXIST)
         # The name node's exception comes as text, with Java's stack after its first line.
         if java := re.search(r'RPCError\("[\w.$]*?(\w+)", "(.*?)(\\n|"\)$)', str(error)):
             return _CODES.get(java[1], errno.EIO), java[2].replace('\\"', '"')

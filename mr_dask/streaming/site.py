@@ -14,6 +14,7 @@ from mr_dask.errors import JobRefused, printable
 DEFAULT_FS = "fs.defaultFS"
 _VARIABLE = re.compile(r"\$\{([^}$ ]+)\}")
 _MOST_EXPANSIONS = 20
+_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE")
 
 
 def load(conf_files: Iterable[str] = (), defined: Mapping[str, str] = {}) -> dict[str, str]:
@@ -119,7 +120,19 @@ def resolve(path: str, properties: Mapping[str, str]) -> str:
         scheme, path = hostless[1], path[hostless.end() :]
         root = root if root and root.startswith(f"{scheme}:") else f"{scheme}://"
     elif not storage.is_local(path):
-        return storage.absolute(path)
+        return _reachable(path, properties)
     if root is None:
         return path
-    return storage.absolute(root + (path if path[0] == "/" else f"/user/{user()}/{path}"))
+    return _reachable(root + (path if path[0] == "/" else f"/user/{user()}/{path}"), properties)
+
+
+def _reachable(url: str, properties: Mapping[str, str]) -> str:
+    """S3A's settings are not read, and without its endpoint a bucket would be looked for at AWS."""
+    endpoint = properties.get("fs.s3a.endpoint", "").strip(" /")
+    own_server = url.startswith("s3") and endpoint and not endpoint.endswith(".amazonaws.com")
+    if own_server and not any(map(os.environ.get, _ENDPOINT_VARIABLES)):
+        raise JobRefused(
+            "fs.s3a.endpoint is not read. Set AWS_ENDPOINT_URL to that server, with "
+            "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, on workers too."
+        )
+    return storage.absolute(url)

@@ -8,9 +8,8 @@ from mr_dask.cli.fs.shell import Path, PathError, Shell
 
 
 def mkdir(shell: Shell, words: list[str]) -> None:
-    for word in words:
+    for path in shell.paths(words):
         with shell.going_on():
-            path = shell.path(word)
             if path.status and not path.is_folder:
                 raise PathError(path.name, "Is not a directory")
             if "p" not in shell.options:

@@ -18,9 +18,9 @@ from mr_dask.config import MB
 def put(shell: Shell, words: list[str]) -> None:
     sources, last = _split(words)
     if sources == ["-"]:
-        target = next(_targets([Path("-", "-", storage.Status("-", "other"))], shell, last))[1]
-        with _replacing(shell, target, "f" in shell.options) as url:
-            with storage.open_file(url, "wb") as file:
+        force = "f" in shell.options
+        for _, target in _targets([Path("-", "-", storage.Status("-", "other"))], shell, last):
+            with _replacing(shell, target, force) as url, storage.open_file(url, "wb") as file:
                 shutil.copyfileobj(sys.stdin.buffer, file, MB)
     else:
         _copy_all(shell, shell.paths(sources, local=True), last)
@@ -100,13 +100,9 @@ def _targets(
             reason = f"{os.strerror(errno.ENOENT)}: make it with -mkdir -p"
             raise PathError(to.name, "Is not a directory" if to.status else reason)
         to.require_parent()
-    written = set()
     for source in sources:
-        name = storage.basename(source.url)
         with shell.going_on():
-            if source.found.kind != "folder" and name in written:
-                raise PathError(source.name, "An earlier source has the same name")
-            written.add(name)
+            name = storage.basename(source.found.url)
             yield source, to.child(name) if to.is_folder else to
 
 

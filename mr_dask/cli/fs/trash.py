@@ -14,7 +14,7 @@ _NEARBY = ".mr-dask-trash"
 
 
 def protects(path: Path) -> bool:
-    return storage.is_local(path.url) and not path.name.startswith("file:")
+    return storage.is_local(path.url) and not path.name.startswith("file:/")
 
 
 def _moved(path: Path, place: str) -> str:

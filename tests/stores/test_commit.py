@@ -1,0 +1,259 @@
+"""Output is all or nothing, on every kind of store."""
+
+import errno
+import itertools
+import os
+import secrets
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from mr_dask import Job, JobFailed, storage
+from mr_dask.errors import JobRefused
+from mr_dask.run import claim
+from mr_dask.run.commit import Commit
+from tests.stores.files import load, save
+from tests.support import python, run
+
+OLD = {"_SUCCESS": b"", "part-r-00000": b"old 0", "part-r-00007": b"old 7"}
+NEW = {"_SUCCESS": b"", "part-r-00000": b"new 0", "part-r-00001": b"new 1"}
+
+
+@pytest.fixture(autouse=True)
+def short_lease(monkeypatch):
+    monkeypatch.setattr(claim, "LEASE_SECONDS", 0.02)
+
+
+@contextmanager
+def prepared(output, files, overwrite=False):
+    """A commit with its parts written. Yields what publishes them."""
+    with Commit(output, secrets.token_hex(8), overwrite, None) as commit:
+        parts = {name: data for name, data in files.items() if name != "_SUCCESS"}
+        save(commit.attempts, parts)
+        yield lambda: commit.publish({name: f"{commit.attempts}/{name}" for name in parts})
+
+
+def inside(folder, files):
+    return {f"{folder}/{name}": data for name, data in files.items()}
+
+
+def breaking(monkeypatch, at, error, for_good):
+    """Make the store's call number `at` fail, and with `for_good` all later ones."""
+    calls, real, struck = itertools.count(), storage.store_of, []
+
+    def store_of(url):
+        counted = threading.current_thread().name != "claim"
+        if (counted and next(calls) == at) or (for_good and struck):
+            struck.append(url)
+            raise error
+        return real(url)
+
+    monkeypatch.setattr(storage, "store_of", store_of)
+    return struck
+
+
+def steps(store):
+    return itertools.count(0, 1 if store.startswith(("/", "local:")) else 4)
+
+
+@pytest.mark.parametrize("before", [{}, OLD], ids=["new", "overwrite"])
+@pytest.mark.parametrize("error", [OSError(errno.EIO, "broken"), KeyboardInterrupt()], ids=repr)
+def test_a_commit_that_fails_at_any_step_leaves_all_as_it_was(store, before, error, monkeypatch):
+    for at in steps(store):
+        home = save(f"{store}/{at}", {"keep": b"", **inside("out", before)})
+        done = False
+        with (
+            suppress(type(error), JobFailed),
+            prepared(f"{home}/out", NEW, bool(before)) as publish,
+            monkeypatch.context() as patch,
+        ):
+            struck = breaking(patch, at, error, for_good=False)
+            publish()
+            done = True
+        # Once `_SUCCESS` is there, only the claim is left to remove.
+        left = {name: data for name, data in load(home).items() if "_COMMITTING" not in name}
+        whole = left == {"keep": b"", **inside("out", NEW)}
+        if done or (whole and isinstance(error, KeyboardInterrupt)):
+            assert whole, at
+        else:
+            assert load(home) == {"keep": b"", **inside("out", before)}, at
+        if not struck:
+            break
+    assert at > 5
+
+
+@pytest.mark.parametrize("before", [{}, OLD], ids=["new", "overwrite"])
+def test_a_client_cut_off_at_any_step_loses_nothing_and_blocks_nobody(store, before, monkeypatch):
+    for at in steps(store):
+        home = save(f"{store}/{at}", inside("out", before))
+        with (
+            monkeypatch.context() as patch,
+            suppress(OSError, JobFailed),
+            prepared(f"{home}/out", NEW, bool(before)) as publish,
+        ):
+            struck = breaking(patch, at, OSError(errno.EIO, "gone"), for_good=True)
+            publish()
+        left = {name: data for name, data in load(f"{home}/out").items() if "_COMM" not in name}
+        if "_SUCCESS" in left:
+            assert left in (before, NEW), at
+        elif before:
+            (hidden,) = storage.names(home, ".out.mr-dask-")
+            assert load(f"{home}/{hidden}/old") == before, at
+        last = {"_SUCCESS": b"", "part-r-00003": b"last"}
+        with prepared(f"{home}/out", last, overwrite="_SUCCESS" in left) as publish:
+            publish()
+        assert load(f"{home}/out") == last, at
+        if not struck:
+            break
+    assert at > 5
+
+
+KILLED = """
+import os, signal, sys
+from mr_dask import Job, storage
+
+def dying(action):
+    def act(source, target):
+        if target.endswith("part-r-00001"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        action(source, target)
+    return act
+
+storage.rename, storage.copy_file = dying(storage.rename), dying(storage.copy_file)
+Job(reducers=3).run(sys.argv[1], sys.argv[2], workers=0)
+"""
+
+
+def test_the_run_after_a_killed_one_succeeds_and_names_what_is_left(store, tmp_path):
+    save(store, {"in": b"a\nb\n"})
+    assert python("-c", KILLED, f"{store}/in", f"{store}/out", cwd=tmp_path).returncode == -9
+    assert "_SUCCESS" not in load(f"{store}/out")
+    (hidden,) = storage.names(store, ".out")
+    result = run(Job(), f"{store}/in", f"{store}/out")
+    assert load(f"{store}/out") == {"_SUCCESS": b"", "part-r-00000": b"0\ta\n2\tb\n"}
+    assert any(hidden in note for note in result.notes)
+
+
+@pytest.mark.parametrize("before", [{}, OLD], ids=["new", "overwrite"])
+def test_of_racing_jobs_one_wins_whole(store, before, monkeypatch):
+    monkeypatch.setattr(claim, "LEASE_SECONDS", 3)
+
+    def files(who):
+        return {"_SUCCESS": b"", **{f"part-r-0000{i}": b"%d" % who for i in range(who + 1)}}
+
+    def race(who):
+        with suppress(JobFailed), prepared(f"{home}/out", files(who), bool(before)) as publish:
+            start.wait(60)
+            publish()
+            return files(who)
+        return None
+
+    for number in range(3):
+        home, start = save(f"{store}/{number}", inside("out", before)), threading.Barrier(4)
+        with ThreadPoolExecutor(4) as pool:
+            winners = [inside("out", won) for won in pool.map(race, range(4)) if won]
+        assert load(home) in winners
+        assert before or len(winners) == 1
+
+
+@pytest.mark.parametrize("beating", [True, False])
+def test_a_slow_commit_is_waited_for_and_a_stalled_one_cannot_come_back(
+    other, beating, monkeypatch
+):
+    monkeypatch.setattr(claim, "LEASE_SECONDS", 0.6)
+    if not beating:
+        monkeypatch.setattr(claim.Claim, "_keep_alive", lambda self: None)
+    real, stalled, rival_done = storage.copy_file, threading.Event(), threading.Event()
+
+    def copy_file(source, target):
+        if target.endswith("part-r-00001"):
+            stalled.set()
+            time.sleep(1) if beating else rival_done.wait(60)
+        real(source, target)
+
+    def commit(files):
+        with suppress(JobFailed), prepared(f"{other}/out", files) as publish:
+            publish()
+            return True
+        return False
+
+    monkeypatch.setattr(storage, "copy_file", copy_file)
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(commit, NEW)
+        stalled.wait(60)
+        second = commit(OLD)
+        rival_done.set()
+        assert (first.result(), second) == (beating, not beating)
+    assert load(other) == inside("out", NEW if beating else OLD)
+
+
+@pytest.mark.parametrize(
+    ("held", "reason"),
+    [
+        ({"out": b"mine"}, "not a folder"),
+        ({"out/part-r-00000": b"mine"}, "no _SUCCESS"),
+        ({"out/_SUCCESS": b"", "out/notes.txt": b"mine"}, "notes.txt"),
+        ({"out/_SUCCESS": b"", "out/part-r-00000/x": b"mine"}, "no job wrote"),
+        ({"out/_COMMITTING-1": b"", "out/notes.txt": b"mine"}, "notes.txt"),
+    ],
+)
+def test_overwrite_refuses_what_no_job_wrote_before_any_work(store, held, reason):
+    save(store, {"in": b"a\n", **held})
+    with pytest.raises(JobRefused, match=reason):
+        run(Job(mapper=lambda key, line: 1 / 0), f"{store}/in", f"{store}/out", overwrite=True)
+    assert load(store) == {"in": b"a\n", **held}
+
+
+def test_an_output_is_kept_without_overwrite_or_when_it_holds_the_input(store):
+    save(store, inside("out", OLD) | {"in": b"a\n"})
+    with pytest.raises(JobRefused, match="already exists"):
+        run(Job(), f"{store}/in", f"{store}/out")
+    alias = store.replace("s3://", "s3a://").replace("127.0.0.1", "localhost")
+    with pytest.raises(JobRefused, match="holds the input"):
+        run(Job(), f"{alias}/out/part-*", f"{store}/out", overwrite=True)
+    with pytest.raises(JobRefused, match="scratch folder lies in the output"):
+        run(Job(), f"{store}/in", f"{store}/out", overwrite=True, scratch=f"{store}/out")
+    assert load(f"{store}/out") == OLD
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_folder_that_appears_during_the_job_is_kept(store, overwrite):
+    with pytest.raises(JobFailed, match="appeared"), prepared(f"{store}/out", NEW, overwrite) as go:
+        save(store, {"out/mine": b"1"})
+        go()
+    assert load(store) == {"out/mine": b"1"}
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_a_job_that_fails_takes_away_the_folders_that_it_made(store, error):
+    def mapper(key, line):
+        raise error
+
+    save(store, {"in": b"a\n"})
+    storage.make_folder(f"{store}/empty")
+    with pytest.raises((JobFailed, KeyboardInterrupt)):
+        run(Job(mapper=mapper), f"{store}/in", f"{store}/empty/a/b/out", scratch=f"{store}/c/d")
+    assert load(store) == {"in": b"a\n", "empty": None}
+
+
+def test_an_output_that_is_a_link_is_replaced_where_it_leads(disk):
+    save(disk, inside("real", OLD) | {"in": b"a\n"})
+    os.symlink("real", f"{disk}/out")
+    os.symlink("real/part-r-00000", f"{disk}/alias")
+    with pytest.raises(JobRefused, match="holds the input"):
+        run(Job(), f"{disk}/alias", f"{disk}/out", overwrite=True)
+    run(Job(), f"{disk}/in", f"{disk}/out", overwrite=True)
+    assert os.path.islink(f"{disk}/out")
+    assert load(f"{disk}/real") == {"_SUCCESS": b"", "part-r-00000": b"0\ta\n"}
+
+
+def test_a_broken_link_or_a_file_in_the_way_is_refused(disk):
+    save(disk, {"in": b"a\n"})
+    os.symlink("nowhere", f"{disk}/out")
+    for output, reason in [("out", "not a folder"), ("in/out", "Cannot write in")]:
+        with pytest.raises(JobRefused, match=reason):
+            run(Job(), f"{disk}/in", f"{disk}/{output}", overwrite=True)
+    assert sorted(os.listdir(disk)) == ["in", "out"]
