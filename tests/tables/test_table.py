@@ -159,6 +159,11 @@ def test_a_header_of_years_is_not_taken_for_a_student(tmp_path):
     assert found == [("Ann", 90), ("Ann", 80)]
 
 
+def test_a_file_that_is_one_huge_line_is_refused_before_it_is_cut_into_cells(tmp_path):
+    with pytest.raises(JobFailed, match=r"s\.txt:2: the line is over 1 MB"):
+        run(average.job, write(tmp_path / "s.txt", "Ann 90\n" + "a,1 " * 300_000))
+
+
 def test_skipping_bad_records_does_not_skip_a_question(tmp_path):
     with pytest.raises(JobFailed, match="--score-columns"):
         run(average.job, write(tmp_path / "s.csv", "Ann,1,90\n"), skip_bad_records=9)

@@ -55,6 +55,9 @@ class Table(Options, Lines):
             lines = _first_lines(some, reading)
             if lines and reading.lines >= lines[0].numbers[0] + HEAD_LINES:
                 break
+        if lines and lines[-1].lines.lengths[-1] > _HEAD_BYTES:
+            reason = f"the line is over 1 MB, the limit for a table's first {HEAD_LINES} lines"
+            raise top.failure(int(lines[-1].numbers[-1]), reason)
         try:
             if lines and ((head := read_head(lines, self)).body or head.header):
                 return find_layout(head, self)
