@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -71,7 +71,8 @@ def _client_of(address: Any) -> Client:
     try:
         # The checks name the versions that matter, and the worker that has them.
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-            return _OwnClient(address, set_as_default=False, timeout=_CONNECT_SECONDS)
+            make: Callable[..., Client] = _OwnClient
+            return make(address, set_as_default=False, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         remedy = "Start one with `dask scheduler`, or check the address."
         if str(address).startswith("tls://"):

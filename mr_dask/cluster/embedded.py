@@ -18,16 +18,14 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny, Status
 
-from mr_dask.cluster import children
+from mr_dask.cluster import children, kernel
 from mr_dask.cluster.forked import MMAP_BYTES, TRIM_BYTES, Keeper
 
-_CONFIG = {
+_CONFIG: dict[str, Any] = {
     # A worker takes a task only when it has a free thread, so that all end together.
     "distributed.scheduler.worker-saturation": 1.0,
     # A silent worker on this host is busy or asleep, and each task has a time-out of its own.
     "distributed.scheduler.worker-ttl": None,
-    # These pages load Prometheus, where it is installed, and nothing here reads them.
-    "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     # Tasks keep to their own budget, and hold nothing that Dask could spill.
     "distributed.worker.memory.target": False,
@@ -38,6 +36,11 @@ _CONFIG = {
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": MMAP_BYTES,
 }
 
+# Dask's web pages load Prometheus, where it is installed, and only a dashboard needs them.
+_NO_PAGES: dict[str, Any] = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
 _START_SECONDS, _CLOSE_SECONDS = 5, 3
 
 
@@ -93,13 +96,14 @@ def borrowed(processes: bool, workers: int | None, memory_limit: int | None) -> 
         _close_retired()
         own = next((c for c in _started if c.processes == processes and not c.retired), None)
         if own is None:
-            pages = {} if _has_dashboard() else {"distributed.scheduler.http.routes": []}
+            pages = {} if _has_dashboard() else _NO_PAGES
             with ExitStack() as closing, dask.config.set(_CONFIG | pages):
                 client = _start(processes, *size, closing)
                 _started.append(own := _Started(processes, size, client, closing.pop_all()))
             # Handlers run last in, first out, and this must come before Dask's own.
             atexit.unregister(close)
             atexit.register(close)
+            kernel.at_kernel_exit(close)
         own.jobs += 1
     try:
         yield own.client

@@ -87,7 +87,7 @@ class _Run:
         self, client: Client, is_embedded: bool, compiler: Compiler, progress: Progress
     ) -> None:
         self._client, self._compiler, self._progress = client, compiler, progress
-        self._is_embedded, self._roll = is_embedded, Roll(client, progress.say)
+        self._is_embedded, self._roll = is_embedded, Roll(client)
         self._needs: checks.Needs | None = None
         self._futures: dict[Any, Any] = {}
         self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -169,7 +169,7 @@ class _Run:
             if not self._in_other_processes:
                 return await _end_job(work.run_id)
             stopped = await client.run(_end_job, work.run_id, on_error="ignore")
-            return all(stopped.values())
+            return bool(stopped) and all(stopped.values())
 
         # Even a finished job may have a task running: one whose result was lost, and not needed.
         if not (finished and self._is_embedded and not work.side_files):

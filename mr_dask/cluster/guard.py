@@ -11,10 +11,13 @@ from distributed import Reschedule, Status, get_worker
 from distributed.utils import thread_state  # type: ignore[attr-defined]
 
 from mr_dask import storage
+from mr_dask.api import Task
+from mr_dask.api.context import Stopped
 from mr_dask.cluster.checks import Needs, touch
 from mr_dask.cluster.watchdog import Fuse, TaskLost, watched
 from mr_dask.errors import JobFailed
 from mr_dask.tasks import process
+from mr_dask.tasks.attempt import Kind
 from mr_dask.tasks.parcel import process_identity
 from mr_dask.tasks.work import Work
 
@@ -29,36 +32,42 @@ class Guard:
     client: str
     needs: Needs | None
 
-    def __call__(self, kind: str, number: int, work: Work, run: Callable[[], Any]) -> Any:
-        worker = get_worker()
-
-        def tick() -> None:
-            if process.has_ended(work.run_id):
-                raise JobFailed("The job was stopped.")
-            state = worker.state.tasks.get(thread_state.key)
-            closing = worker.status in (Status.closing, Status.closed)
-            if closing or (state and state.state == "cancelled"):
-                raise Reschedule  # The client or the scheduler is gone.
-
+    def __call__(self, kind: Kind, number: int, work: Work, run: Callable[[], Any]) -> Any:
+        # A job that ends waits for this, and so for the task's mark and any child to be gone.
+        stand_in = Task(kind, number, work.run_id)
         try:
-            tick()
-            if self.client == process_identity():
-                return watched(run, self.timeout, tick)
-            # Dask removes this folder even if the worker is killed.
-            process.local_folder = worker.local_directory
-            if self.needs and (lack := self.needs.lack()):
-                raise JobFailed(f"The worker {worker.address} {lack}")
-            with _marked(work, f"{kind}-{number}") as suspect:
-                if suspect:
-                    from mr_dask.cluster.quarantine import quarantined
-
-                    return quarantined(run, self.timeout, tick, worker.memory_manager.memory_limit)
-                return self._with_fuse(run, tick)
+            with process.running(stand_in):
+                return self._guarded(stand_in, work, run)
+        except Stopped:
+            raise JobFailed("The job was stopped.") from None
         except TaskLost as error:
             error.task = kind, number
             raise
         finally:
             process.flush_output()
+
+    def _guarded(self, task: Task, work: Work, run: Callable[[], Any]) -> Any:
+        worker = get_worker()
+
+        def tick() -> None:
+            task.beat()
+            state = worker.state.tasks.get(thread_state.key)
+            closing = worker.status in (Status.closing, Status.closed)
+            if closing or (state and state.state == "cancelled"):
+                raise Reschedule  # The client or the scheduler is gone.
+
+        if self.client == process_identity():
+            return watched(run, self.timeout, tick)
+        # Dask removes this folder even if the worker is killed.
+        process.local_folder = worker.local_directory
+        if self.needs and (lack := self.needs.lack()):
+            raise JobFailed(f"The worker {worker.address} {lack}")
+        with _marked(work, f"{task.kind}-{task.number}") as suspect:
+            if suspect:
+                from mr_dask.cluster.quarantine import quarantined
+
+                return quarantined(run, self.timeout, tick, worker.memory_manager.memory_limit)
+            return self._with_fuse(run, tick)
 
     def _with_fuse(self, run: Callable[[], Any], tick: Callable[[], None]) -> Any:
         def renew_and_tick() -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import sys
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -11,6 +12,7 @@ import dask
 from dask.utils import parse_timedelta
 from distributed import Client
 
+from mr_dask.cluster.progress import above_bars
 from mr_dask.errors import JobFailed, JobRefused
 
 _SETTING, _VARIABLE = "mr-dask.worker-wait", "DASK_MR_DASK__WORKER_WAIT"
@@ -36,8 +38,8 @@ def in_background(client: Client, start: Callable[[], Awaitable[Any]]) -> Future
 class Roll:
     """A worker that Dask has paused, for its memory, takes no task and does not count."""
 
-    def __init__(self, client: Client, say: Callable[[str], None]) -> None:
-        self._client, self._say = client, say
+    def __init__(self, client: Client) -> None:
+        self._client = client
         self._rpc = cast(Any, client.scheduler)
         self.scheduler: str = self._rpc.address
         given = dask.config.get(_SETTING, 60)
@@ -81,7 +83,9 @@ class Roll:
         waited = time.monotonic() - self._empty_since
         if waited >= unremarked and not self._said:
             self._said = True
-            self._say(f"Waiting up to {self._limit:g} s for a worker to join {self.scheduler}.")
+            news = f"Waiting up to {self._limit:g} s for a worker to join {self.scheduler}."
+            with above_bars():  # Even a quiet job must not seem to hang.
+                print(news, file=sys.stderr, flush=True)
         if waited >= self._limit:
             raise NoWorkers(
                 f"The scheduler at {self.scheduler} had no worker for {self._limit:g} s, or only "

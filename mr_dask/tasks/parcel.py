@@ -147,10 +147,12 @@ def unpack(parcel: bytes) -> tuple[Any, Classes]:
 
 def _imports(code: CodeType, package: str) -> Iterator[str]:
     """The top-level names that some code may import."""
-    for step in dis.get_instructions(code):
-        if step.opname == "IMPORT_NAME":
-            yield step.argval.partition(".")[0]
-            yield package.partition(".")[0]  # The import may be relative.
+    if "IMPORT_NAME" in map(dis.opname.__getitem__, code.co_code[::2]):
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        # Two steps before an import stands the number of its leading dots.
+        for dots, step in zip(steps, steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                yield (package if dots.argval else step.argval).partition(".")[0]
     by_name = not {"import_module", "__import__"}.isdisjoint(code.co_names)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

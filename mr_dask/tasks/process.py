@@ -76,11 +76,6 @@ def forget(thread: threading.Thread) -> None:
         _changed.notify_all()
 
 
-def has_ended(run_id: str) -> bool:
-    with _changed:
-        return run_id in _ended
-
-
 def flush_output() -> None:
     """A worker is killed when it is no longer needed, and would lose what tasks printed."""
     for stream in (sys.stdout, sys.stderr):

@@ -43,7 +43,9 @@ def freeze_a_worker(trial, draw):
 
 def retire_a_worker(trial, draw):
     if living := trial.rig.living():
-        draw.choice(living).terminate()
+        worker = draw.choice(living)
+        worker.terminate()
+        worker.wait(60)
     trial.rig.add_workers(1, wait=False)
 
 

@@ -122,3 +122,14 @@ def test_a_tls_cluster_works_through_dasks_own_settings(rig, trial, tmp_path):
     assert rig.address.startswith("tls://")
     trial.start().expect_failure(f"No scheduler answers at {rig.address}", "distributed.comm.tls")
     trial.start(env=env).expect_whole()
+
+
+@ci
+def test_a_late_worker_with_no_mr_dask_leaves_and_the_job_goes_on(rig, trial, other_python):
+    rig.start_scheduler().add_workers(1)
+    trial.start_and_hold_the_first_map()
+    (bare,) = rig.add_workers(1, interpreter=other_python)
+    bare.wait(60)
+    assert "No module named 'mr_dask'" in said(bare)
+    trial.open_gates()
+    trial.expect_whole()

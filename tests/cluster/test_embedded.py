@@ -1,0 +1,39 @@
+"""The cluster that a job starts for itself."""
+
+import pytest
+
+from tests.support import python
+
+START = """
+import os, subprocess, sys, threading, psutil
+from mr_dask import Job
+
+def how_started(key, value):
+    yield psutil.Process().cmdline() == mine, os.getpid() != pid
+
+mine, pid = psutil.Process().cmdline(), os.getpid()
+cat = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+if sys.argv[1] == "thread":
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+if sys.argv[1] == "native thread":
+    import pyarrow as pa
+    pa.table({"a": [1, 1]}).group_by("a").aggregate([])
+print("once", end=" ")
+print(*Job(how_started).run([(1, 2)], workers=1, quiet=True))
+cat.stdin.close()
+cat.wait(20)
+"""
+
+
+@pytest.mark.parametrize(
+    ("beside", "forked"),
+    [
+        ("nothing", True),
+        ("thread", False),
+        pytest.param("native thread", False, marks=pytest.mark.ci),
+    ],
+)
+def test_workers_are_forked_only_where_that_is_safe_and_hold_no_pipe(tmp_path, beside, forked):
+    (tmp_path / "no_main_guard.py").write_text(START)
+    done = python("no_main_guard.py", beside, cwd=tmp_path, env={"PYTHONUNBUFFERED": ""})
+    assert (done.stdout, done.stderr) == (f"once ({forked}, True)\n", "")
