@@ -43,12 +43,14 @@ class Child(io.RawIOBase):
         timeout: float,
         blocks: Iterator[Any],
         on_errors: Callable[[bytes], None],
+        minds_status: bool,
     ) -> None:
         self.status: int | None = None
         self._task, self._timeout, self._blocks, self._on_errors = task, timeout, blocks, on_errors
         self._unsent = memoryview(b"")
         self._exits = ExitStack()
-        self._silence = 0.0
+        self._minds_status = minds_status
+        self._silence = self._ended_at = 0.0
         self._capacity = 64 * KB
 
     def start(
@@ -109,12 +111,16 @@ class Child(io.RawIOBase):
                 raise Silent
         return filled
 
+    @property
+    def failed(self) -> bool:
+        return bool(self.status) and self._minds_status
+
     def _is_over(self) -> bool:
+        """As in a pipe, the output ends when the last process that holds it lets go."""
         if self.status is None:
             return False
-        if self.status and self._silence > _GRACE_SECONDS:
-            return True
-        return bool(self._out.closed and (self._err.closed or self._silence > _GRACE_SECONDS))
+        late = time.monotonic() - self._ended_at > _GRACE_SECONDS
+        return (self._out.closed or self.failed) and (self._err.closed or late)
 
     def _wait(self) -> list[Any]:
         wanted = {
@@ -152,6 +158,7 @@ class Child(io.RawIOBase):
         if kind == b"error":
             raise NotStarted(int(number))
         self.status = int(number) if kind else self._keeper.wait() or -signal.SIGKILL
+        self._ended_at = time.monotonic()
 
     def _end(self) -> None:
         self._line.close()

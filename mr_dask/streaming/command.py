@@ -15,12 +15,12 @@ from mr_dask.config import KB, MAX_RECORD_BYTES, MB, Properties
 from mr_dask.errors import JobFailed, JobRefused, brief, printable
 from mr_dask.formats.blocks import LineTooLong, whole_lines
 from mr_dask.records import Array, Batch, Numbers, Pairs, Sorted, Spans, columns
-from mr_dask.records.arrays import is_text
+from mr_dask.records.arrays import is_text, text_buffers
 from mr_dask.streaming import faults
 from mr_dask.streaming.child import Child, NotStarted, Silent
-from mr_dask.streaming.protocol import Protocol, ended
+from mr_dask.streaming.protocol import Protocol, ended, in_blocks
 from mr_dask.streaming.reporter import Reporter
-from mr_dask.streaming.stage import Blocks, Stage, decoded, in_blocks
+from mr_dask.streaming.stage import Blocks, Stage, decoded
 from mr_dask.streaming.workplace import environment, workplace
 
 LOG_BYTES = 64 * KB
@@ -72,9 +72,9 @@ class Program(Stage):
             for _ in self._run(iter(()), context, role, counts=False):
                 pass
             return
-        chunks = chain([first], chunks)
+        chunks = map(self._watched, chain(iter([first]), chunks))
         del first
-        blocks = (self._given(pairs, protocol) for chunk in chunks for pairs in in_blocks(chunk))
+        blocks = (block for chunk in chunks for block in self._given_chunk(chunk, protocol))
         for lines in self._run(blocks, context, role):
             yield self._printed(lines, protocol)
         for _ in chunks:
@@ -88,11 +88,14 @@ class Program(Stage):
             return ended(batch.raw_values)
         return protocol.lines(batch.pairs())
 
-    def _given(self, pairs: Pairs, protocol: Protocol) -> Numbers:
-        values = pairs.values
+    def _given_chunk(self, chunk: Sorted, protocol: Protocol) -> Iterator[Numbers]:
+        return protocol.sorted_lines(chunk)
+
+    def _watched(self, chunk: Sorted) -> Sorted:
+        values = chunk.unsorted.values
         if not self._gave_lone_keys and is_text(values.type) and not values.null_count:
-            self._gave_lone_keys = not Spans.of(values).lengths.all()
-        return protocol.lines(pairs)
+            self._gave_lone_keys = not np.diff(text_buffers(values)[1]).all()
+        return chunk
 
     def _printed(self, lines: Spans, protocol: Protocol) -> Pairs:
         return protocol.pairs(lines)
@@ -107,9 +110,10 @@ class Program(Stage):
             context if counts else None, prefix, 0 if task.attempt else self._log_bytes
         )
         timeout = task.timeout
+        minds_status = properties.flag("stream.non.zero.exit.is.failure") is not False
         with (
             workplace(context, self._packed) as place,
-            Child(task, timeout, blocks, reporter.take) as child,
+            Child(task, timeout, blocks, reporter.take, minds_status) as child,
         ):
             variables = environment(context, place, self._env)
             hints: list[str] = []
@@ -117,10 +121,10 @@ class Program(Stage):
                 path, *words = faults.launch(self.words, place.folder, variables)
                 child.start(path, words, variables, place.folder)
                 for block in whole_lines(child, hint=64 * KB):
-                    if not (child.status and _minds_status(properties)):
+                    if not child.failed:
                         yield Spans.lines(block, decoded=False)
                 reporter.finish()
-                if child.status and _minds_status(properties):
+                if child.status and child.failed:
                     what = faults.ending(child.status)
                     hints += faults.hints(self.words, place.folder, reporter.tail())
                     hints += [faults.PIPE_HINT] * (self._gave_lone_keys and not self._like_pipe)
@@ -166,10 +170,6 @@ class Program(Stage):
         for name, texts in details.items():
             lines += [f"  {'' if i else name + ':':8} {text}" for i, text in enumerate(texts)]
         return "\n".join(lines)
-
-
-def _minds_status(properties: Properties) -> bool:
-    return properties.flag("stream.non.zero.exit.is.failure") is not False
 
 
 def _timeout_hint(status: int | None) -> str:
@@ -241,8 +241,11 @@ class Command(Program):
             Pairs(pa.nulls(len(pairs)) if ignores_key else pairs.keys, values), protocol
         )
 
+    def _given_chunk(self, chunk: Sorted, protocol: Protocol) -> Iterator[Numbers]:
+        return (self._given(pairs, protocol) for pairs in in_blocks(chunk))
+
     def _given(self, pairs: Pairs, protocol: Protocol) -> Numbers:
-        data = super()._given(pairs, protocol)
+        data = protocol.lines(pairs)
         if _line_ends(data) != len(pairs):
             rows = (pairs.slice(row, row + 1) for row in range(len(pairs)))
             (pair,) = next(row for row in rows if _line_ends(protocol.lines(row)) > 1)

@@ -6,6 +6,7 @@ import re
 import shlex
 import signal
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from mr_dask.errors import printable
@@ -111,16 +112,28 @@ def ending(status: int) -> str:
     return f"was killed by signal {-status} ({name})"
 
 
-def hints(words: Sequence[str], folder: Path, log: Sequence[bytes]) -> Iterator[str]:
-    """The likely causes of a failure, from the command and the end of its standard error."""
-    shell_words = [word for word in words if _SHELL_WORDS.fullmatch(word)]
-    if shell_words:
-        script = " ".join(word if word in shell_words else shlex.quote(word) for word in words)
+def shell_hints(words: Sequence[str]) -> Iterator[str]:
+    """
+    >>> len(list(shell_hints(["cat", "|", "sort"]))), list(shell_hints(["cut", "-d", "|", "-f1"]))
+    (1, [])
+    """
+    marks = [
+        word
+        for before, word in pairwise(words)
+        if _SHELL_WORDS.fullmatch(word) and before not in ("-d", "-F", "-t", "tr")
+    ]
+    if marks:
+        script = " ".join(word if word in marks else shlex.quote(word) for word in words)
         yield (
-            f"No shell runs a command, so '{shell_words[0]}' was an argument of "
-            f"{printable(words[0])}. Put the pipeline in a script, or use: "
+            f"No shell runs a command, so '{marks[0]}' is an argument of {printable(words[0])}. "
+            "For a shell's meaning, put it in a script or use: "
             + printable(f'bash -o pipefail -c "{script}"')
         )
+
+
+def hints(words: Sequence[str], folder: Path, log: Sequence[bytes]) -> Iterator[str]:
+    """The likely causes of a failure, from the command and the end of its standard error."""
+    yield from shell_hints(words)
     text = os.fsdecode(b"\n".join(log))
     by_shell = os.path.basename(words[0]) in ("sh", "bash", "dash")
     for word in words[1:2] if by_shell else words[:1]:

@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 
 from mr_dask.api import Partitioner
 from mr_dask.formats.parts.text import as_text, joined
-from mr_dask.records import Array, Numbers, Spans, columns
+from mr_dask.records import Array, Numbers, Spans, columns, from_python, to_arrow
 from mr_dask.records.arrays import text_array, text_buffers
 from mr_dask.shuffle.hashing import hash_bytes, hash_keys, to_reducers
 
 _SPEC = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?([nr]*)(?:,(\d{1,9})(?:\.(\d{1,9}))?([nr]*))?")
-_NUMBER = r"^(?P<sign>-?)0*(?P<whole>[0-9]*)(?:\.(?P<fraction>[0-9]*[1-9]))?"
+_NUMBER = r"^(?P<sign>-?)0*(?P<whole>[0-9]*)(?:\.(?P<part>[0-9]*[1-9])?|(?P<after>.?))"
+_FIRST = r"^(?P<first>.?)"
 # Java replaces an encoded surrogate by one mark, where Python gives one for each byte.
 _SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]?")
 
@@ -77,7 +78,10 @@ class _Fields:
         return self._known[number - 1]
 
     def select(self, spec: Spec) -> tuple[Array, Numbers]:
-        """The bytes that a spec picks from each key, and whether the key reaches them."""
+        """The bytes that a spec picks from each key, and a rank that Hadoop compares first.
+
+        That is 0 if the key lacks them, and below 255 if the spec ends before it starts.
+        """
         ends = limit = self._keys.ends
         starts, _, there = self._field(spec.first_field)
         starts = np.minimum(starts + spec.first_byte - 1, limit)
@@ -86,8 +90,9 @@ class _Fields:
             begins, ends, reached = self._field(spec.last_field)
             ends = begins + spec.last_byte if spec.last_byte else ends
             ends = np.where(reached, np.minimum(ends, limit), limit)
+        ranks = (there * np.clip(255 + ends - starts, 1, 255)).astype(np.uint8)
         ends = np.where(there, np.maximum(ends, starts), starts)
-        return self._keys.between(starts, ends).to_arrow(), there
+        return self._keys.between(starts, ends).to_arrow(), ranks
 
 
 @dataclass(frozen=True)
@@ -105,9 +110,9 @@ class Comparator:
         fields = _Fields(keys, self.separator)
         made = []
         for spec in self.specs:
-            text, there = fields.select(spec)
-            mark = text_array(there.view(np.uint8), np.arange(len(keys) + 1), decoded=False)
-            made.append(joined([mark, _numbers_in_order(text) if "n" in spec.flags else text]))
+            text, ranks = fields.select(spec)
+            text = _numbers_in_order(text) if "n" in spec.flags else text
+            made.append(joined([_bytes_of(ranks), text]))
         return columns.tuples([*made, keys])
 
 
@@ -116,16 +121,29 @@ def own_keys(keys: Array) -> Array:
     return keys.flatten()[-1] if columns.is_tuple(keys.type) else keys
 
 
+def _bytes_of(numbers: Numbers) -> Array:
+    offsets = np.arange(len(numbers) + 1) * numbers.itemsize
+    return text_array(numbers.view(np.uint8), offsets, decoded=False)
+
+
 def _numbers_in_order(text: Array) -> Array:
     """Bytes that sort as the decimal numbers at the start of `text` do, at any precision."""
     encoded = text.dictionary_encode()
-    sign, whole, fraction = pc.extract_regex(encoded.dictionary, _NUMBER).flatten()
-    has_sign, places, decimals = (Spans.of(side).lengths for side in (sign, whole, fraction))
-    negative = (has_sign > 0) & (places + decimals > 0)
-    sizes = (places + 2**31).astype(">u4").view(np.uint8)
-    head = text_array(sizes, np.arange(0, len(sizes) + 1, 4), decoded=False)
-    # The last byte sorts before any digit, and so after any digit once the bits are turned.
-    data, offsets = text_buffers(joined([head, whole, fraction, b"\0"]))
+    first, sign, whole, fraction, after = (
+        *pc.extract_regex(encoded.dictionary, _FIRST).flatten(),
+        *pc.extract_regex(encoded.dictionary, _NUMBER).flatten(),
+    )
+    signs, places, decimals, more = (Spans.of(f).lengths for f in (sign, whole, fraction, after))
+    negative = (signs > 0) & (places + decimals > 0)
+    # Of equal whole numbers Hadoop compares the next byte, or else the first: 007 is before 7.
+    zero, nothing = from_python([b"0", b""])
+    tie = pc.if_else(to_arrow(more > 0), after, pc.if_else(to_arrow(signs > 0), zero, first))
+    tie = pc.if_else(to_arrow(decimals > 0), nothing, tie)
+    # Java's bytes are signed.
+    tie = text_array(text_buffers(tie)[0] ^ 128, text_buffers(tie)[1], decoded=False)
+    # A NUL sorts before any digit, and so after any digit once the bits are turned.
+    size = _bytes_of((places + 2**31).astype(">u4"))
+    data, offsets = text_buffers(joined([size, whole, fraction, b"\0", tie]))
     turned = data ^ np.repeat(negative * np.uint8(255), np.diff(offsets))
     return text_array(turned, offsets, decoded=False).take(encoded.indices)
 

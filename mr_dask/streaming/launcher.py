@@ -8,7 +8,8 @@ from mr_dask.command.command import as_a_program
 from mr_dask.command.options import where_of
 from mr_dask.errors import JobFailed, JobRefused
 from mr_dask.run import runner
-from mr_dask.streaming.arguments import Arguments, parse, parser
+from mr_dask.streaming.arguments import Arguments, parse, parser, split_command
+from mr_dask.streaming.faults import shell_hints
 from mr_dask.streaming.translate import Launch, translate
 
 FAILED, NOT_STARTED = 1, 5
@@ -54,6 +55,10 @@ def _run(launch: Launch, arguments: Arguments) -> int:
         scratch=ours.scratch,
         quiet=ours.quiet,
     )
+    # Most scripts ignore their arguments, so a job with a stray `| sort` succeeds.
+    for command in arguments.every("mapper", "combiner", "reducer"):
+        for hint in shell_hints(split_command(command)):
+            print(f"Warning: {hint}", file=sys.stderr)
     if not ours.quiet:
         print(f"Output directory: {storage.shown(str(result.output))}", file=sys.stderr)
     return 0

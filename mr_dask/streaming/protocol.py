@@ -1,5 +1,6 @@
 """Pairs as the lines that a command reads, and the lines that it prints as pairs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -7,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mr_dask.config import Properties
+from mr_dask.config import BATCH_BYTES, Properties
 from mr_dask.formats.parts.text import as_text, joined
-from mr_dask.records import Array, Numbers, Pairs, Spans, from_python
+from mr_dask.records import Array, Numbers, Pairs, Sorted, Spans, from_python, take
 from mr_dask.records.arrays import text_buffers
 from mr_dask.streaming.properties import separator
 
@@ -50,15 +51,28 @@ class Protocol:
         )
 
     def lines(self, pairs: Pairs) -> Numbers:
+        return text_buffers(self._joined(pairs))[0]
+
+    def _joined(self, pairs: Pairs) -> Array:
         keys = as_text(pairs.keys)
         if self.gives_only_keys:
-            return ended(keys)
+            return joined([keys, b"\n"])
         values = as_text(pairs.values)
         between: Any = self.given_separator
         if keys.null_count or values.null_count:
             both = pc.and_(keys.is_valid(), values.is_valid())
             between = pc.if_else(both, *from_python([between, b""]))
-        return text_buffers(joined([keys, between, values, b"\n"]))[0]
+        return joined([keys, between, values, b"\n"])
+
+    def sorted_lines(self, chunk: Sorted) -> Iterator[Numbers]:
+        pairs = chunk.unsorted
+        if len(chunk.starts) * 4 > len(chunk) or not _all_alike(pairs.values):
+            yield from map(self.lines, in_blocks(chunk))
+            return
+        # As with `word TAB 1`: each key has one line, many times over.
+        for part in _slices(chunk):
+            lines = self._joined(Pairs(part.first_keys, pairs.values[: len(part.starts)]))
+            yield text_buffers(take(lines, np.arange(len(lines)).repeat(part.sizes)))[0]
 
     def pairs(self, lines: Spans) -> Pairs:
         if self.prints_only_keys:
@@ -73,6 +87,23 @@ class Protocol:
                 break
             last, rest, found = rest.cut(self.printed_separator)
         return lines.between(lines.starts, last.ends), rest, found
+
+
+def _all_alike(values: Array) -> bool:
+    if values.type != pa.binary() or values.null_count:
+        return False
+    return all(pc.all(pc.equal(some, values[0])).as_py() for some in (values[:100], values))
+
+
+def _slices(chunk: Sorted) -> Iterator[Sorted]:
+    """Pieces that fit the processor's cache."""
+    step = max(1, len(chunk.unsorted) * BATCH_BYTES // max(chunk.unsorted.nbytes, 1))
+    return (chunk.slice(at, min(at + step, len(chunk))) for at in range(0, len(chunk), step))
+
+
+def in_blocks(chunk: Sorted) -> Iterator[Pairs]:
+    """A chunk's pairs in order."""
+    return (chunk.unsorted.take(part.order) for part in _slices(chunk))
 
 
 def ended(lines: Spans | Array) -> Numbers:

@@ -14,7 +14,8 @@ from mr_dask.formats.parts.text import as_text, joined
 from mr_dask.records import Array, Batch, Numbers, Pairs, Sorted, Spans, columns, from_python
 from mr_dask.records.arrays import take, to_arrow, to_numpy
 from mr_dask.streaming.properties import separator
-from mr_dask.streaming.stage import Blocks, Stage, in_blocks
+from mr_dask.streaming.protocol import in_blocks
+from mr_dask.streaming.stage import Blocks, Stage
 
 _SEPARATOR = "mapreduce.fieldsel.data.field.separator"
 

@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from mr_dask.api import Context, Mapper, Reducer
-from mr_dask.config import BATCH_BYTES
 from mr_dask.errors import BadRecord, printable
 from mr_dask.records import Array, Batch, Pairs, Sorted
 from mr_dask.streaming.keyfields import Comparator, own_keys
+from mr_dask.streaming.protocol import in_blocks
 
 Blocks = Generator[Pairs, None, None]
 
@@ -59,14 +59,6 @@ class Stage(Mapper, Reducer):
 
 def _without_sort_fields(chunk: Sorted) -> Sorted:
     return replace(chunk, unsorted=Pairs(own_keys(chunk.unsorted.keys), chunk.unsorted.values))
-
-
-def in_blocks(chunk: Sorted) -> Iterator[Pairs]:
-    """A chunk's pairs in order, in pieces that fit the processor's cache."""
-    pairs = chunk.unsorted
-    step = max(1, len(pairs) * BATCH_BYTES // max(pairs.nbytes, 1))
-    for start in range(0, len(chunk), step):
-        yield pairs.take(chunk.order[start : start + step])
 
 
 def decoded(column: Array, remedy: str) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 from mr_dask import storage
 from mr_dask.api import JobSpec, Partitioner
-from mr_dask.config import MB, Properties
+from mr_dask.config import MB, Properties, current_name
 from mr_dask.formats.base import Format
 from mr_dask.streaming import inputs, keyfields, site
 from mr_dask.streaming.aggregate import Aggregator
@@ -96,8 +96,7 @@ def _conf(arguments: Arguments) -> dict[str, str]:
         if not re.fullmatch(r"\+?[0-9]+", reducers):
             raise ValueError(f"-numReduceTasks takes a whole number, not {reducers!r}")
         defined.append(("mapreduce.job.reduces", reducers))
-    # A property has two names, so a repeated name must move to the end to be the later one.
-    latest = dict(reversed(dict(reversed(defined)).items())) | dict(defined)
+    latest = {current_name(name): value for name, value in defined}
     conf = site.load(arguments.every("conf", "additionalconfspec"), latest)
     return {"mapreduce.job.name": "streaming"} | conf
 
@@ -130,6 +129,7 @@ class _Translation:
         for side in ("map", "reduce"):
             conf.setdefault(f"mapreduce.{side}.maxattempts", str(_ATTEMPTS))
         self._properties = Properties(conf)
+        self._check_properties()
         self._shipped = shipment(arguments, conf)
 
     def spec(self) -> JobSpec:
@@ -151,7 +151,6 @@ class _Translation:
             stage.handover = Handover(comparator, is_last and parquet and not self._ours.binary)
         kind = bytes if self._ours.binary else str
         key_kind = int if has_offsets and type(reducer) is Stage else kind
-        self._check_properties()
         return JobSpec(streaming_names=True).changed(
             self._conf,
             mapper=mapper,
@@ -177,6 +176,7 @@ class _Translation:
         for name in ("stream.map.input.ignoreKey", "stream.non.zero.exit.is.failure"):
             self._properties.flag(name)
         self._properties.number("stream.jobconf.truncate.limit")
+        self._arguments.assignments("cmdenv")
 
     def _after_the_map(self) -> tuple[Stage | None, Stage]:
         if (self._arguments.first("reducer") or "").lower() == "aggregate":

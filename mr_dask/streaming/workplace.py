@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from mr_dask import storage
@@ -62,6 +63,7 @@ def archive_limit(properties: Properties) -> int:
     return properties.number(archives.LIMIT_PROPERTY) or archives.MAX_BYTES
 
 
+@lru_cache(maxsize=4096)  # A copy's path is never used again, and a folder may be large.
 def _make_runnable(path: Path) -> None:
     for file in path.rglob("*") if path.is_dir() else [path]:
         if file.is_file() and not file.is_symlink():

@@ -1,0 +1,74 @@
+"""`Command` as a step of a Python job."""
+
+import pandas as pd
+import pytest
+
+from mr_dask import Input, Job, JobFailed, Sum
+from mr_dask.streaming import Command
+from tests.support import parts, run, write
+
+WORDS = ["awk", '{ for (i = 1; i <= NF; i++) print $i "\\t1" }']
+TOTALS = ["awk", "-F\t", '{ n[$1] += $2 } END { for (k in n) print k "\\t" n[k] }']
+
+
+def test_a_mapper_reads_lines_and_gives_text_or_the_named_types(here):
+    write(here / "in", "to be\né to\n")
+    listed = Job(Command(WORDS), lambda word, ones: [(word, list(ones))])
+    assert dict(run(listed, "in")) == {"be": ["1"], "to": ["1", "1"], "é": ["1"]}
+    assert dict(run(Job(Command(WORDS, value=int), Sum()), "in")) == {"be": 1, "to": 2, "é": 1}
+
+
+def test_a_mapper_of_pairs_reads_keys_too():
+    job = Job(Command("cat", key=int, value=float), reducers=0)
+    assert list(run(job, [(1, 0.5), (2**70, 2.0)])) == [(1, 0.5), (2**70, 2.0)]
+
+
+def test_a_mapper_of_other_formats_reads_their_records(here):
+    write(here / "in", '{"a": 1}\n')
+    job = Job(Command("cat"), reducers=0)
+    assert list(run(job, Input("in", format="jsonl"))) == [('{"a": 1}', "")]
+    pd.DataFrame({"shop": ["x"], "price": [2]}).to_parquet("in.parquet")
+    assert list(run(job, Input("in.parquet", format="parquet"))) == [("x", "2")]
+
+
+def test_a_combiner_gives_the_reducer_the_types_that_the_mapper_wrote():
+    job = Job(
+        lambda n, _: [(n % 2 * 10, n)],
+        lambda key, values: [(key, sum(values))],
+        combiner=Command(TOTALS),
+    )
+    result = run(job, [(n, "") for n in range(5)])
+    assert list(result) == [(0, 6), (10, 4)]
+    assert result.counters["Map-Reduce Framework"]["Combine output records"] == 2
+    with pytest.raises(JobFailed, match=r"cannot be the combiner of \(1, 2\)"):
+        run(Job(combiner=Command("cat")), [((1, 2), "")])
+
+
+def test_a_reducer_reads_tuples_as_fields_on_a_real_cluster(here, scheduler):
+    write(here / "show.sh", '#!/bin/sh\necho reporter:counter:G,n,1 >&2\ntr "\\t" "$MARK"\n')
+    reducer = Command("show.sh", env={"MARK": ","}, like_pipe=True)
+    job = Job(reducer=reducer, files=["show.sh"], order="desc")
+    result = job.run([(("a", 2), 0.5), (("a", 10), None)], "out", client=scheduler, quiet=True)
+    assert parts("out") == {"part-r-00000": b"a,10\na,2,0.5\n"}
+    assert result.counters["G"]["n"] == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "pair", "message"),
+    [
+        (Command("cat"), ("a", "two\nlines"), "holds a line end"),
+        (Command("cat"), ("a", b"\xff"), "value=bytes"),
+        (Command("cat", value=int), ("a", "0x10"), "bad value.*0x10"),
+        (Command("sleep 300"), ("a", ""), "timed out"),
+    ],
+)
+def test_what_goes_wrong_is_named(command, pair, message):
+    with pytest.raises(JobFailed, match=message):
+        run(Job(command), [pair], task_timeout=0.3 if "sleep" in repr(command) else 0)
+
+
+def test_a_bad_command_is_refused_when_it_is_made():
+    with pytest.raises(ValueError, match="empty"):
+        Command("")
+    with pytest.raises(TypeError, match="list"):
+        Command("cat", value=list)
