@@ -11,8 +11,10 @@ from functools import reduce
 from operator import add
 from typing import Any
 
+from dask._expr import LLGExpr
 from dask.local import get_sync
 from distributed import Client, KilledWorker
+from distributed.spans import SpanMetadata
 
 from mr_dask.cluster import checks, embedded
 from mr_dask.cluster.connect import Where, connected
@@ -132,9 +134,17 @@ class _Run:
 
     def _computed(self, graph: dict[Any, Any], reports: list[Any], phases: dict[Any, str]) -> Any:
         keys = list(dict.fromkeys([*phases, *reports]))
+        # Dask's own ordering doubles the scheduler's memory at 10,000 maps, and `get` cannot turn
+        # it off. Maps go in the input's order. Only a Bag's graph is left to Dask.
+        order = dict.fromkeys(graph, 0) | {key: place for place, key in enumerate(keys, 1)}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            self._futures = dict(zip(keys, self._client.get(graph, keys, sync=False), strict=True))
+            self._futures = self._client._graph_to_futures(
+                LLGExpr(graph),
+                keys,
+                SpanMetadata(collections=[]),
+                internal_priority=None if self._compiler.bags else order,
+            )
         for future in self._futures.values():
             future.add_done_callback(self._done.put)
         for _ in self._futures:
