@@ -19,9 +19,9 @@ def station(_: int, line: str, context: Context) -> None:
 
 
 def reading(_: int, line: str, context: Context) -> None:
-    if 0 < len(line) < 93:
-        raise BadRecord("the line is too short for a weather record")
-    if line:
+    if line.strip():
+        if len(line) < 93:
+            raise BadRecord("the line is too short for a weather record")
         number, time, tenths = f"{line[4:10]}-{line[10:15]}", line[15:27], int(line[87:92])
         context.write((number, READING), (READING, time, tenths))
 

@@ -9,7 +9,7 @@ TRUSTED = "01459"
 
 class Readings(Mapper):
     def map_batch(self, batch: Batch, context: Context) -> None:
-        records = parse.FixedWidth(parse.non_empty(batch))
+        records = parse.FixedWidth(parse.non_blank(batch))
         records.integers(15, 19)  # A year that is no number shows a file of another kind.
         tenths = records.integers(87, 92)
         missing = tenths == MISSING

@@ -21,11 +21,17 @@ def spans_of(text: Text) -> Spans:
     return Spans.of(text)
 
 
-def non_empty(text: Text) -> Spans:
-    """The strings that are not empty, for the other helpers."""
-    spans = spans_of(text)
+def _non_empty(spans: Spans) -> Spans:
     kept = spans.ends > spans.starts
     return spans if kept.all() else spans[kept]
+
+
+def non_blank(text: Text) -> Spans:
+    """The strings that hold more than spaces and tabs, for the other helpers."""
+    spans = _non_empty(spans_of(text))
+    doubtful = np.flatnonzero((spans.data[spans.starts] <= 32) & (spans.data[spans.ends - 1] <= 32))
+    blank = [row for row in doubtful.tolist() if spans.bytes_at(row).isspace()]
+    return spans[np.delete(np.arange(len(spans)), blank)] if blank else spans
 
 
 def words(text: Text, separators: str = " \t\r\n\f") -> Array:
@@ -55,7 +61,7 @@ def words(text: Text, separators: str = " \t\r\n\f") -> Array:
     real = is_separator.take(data.take(marks))
     edges = np.concatenate([[-1], marks if real.all() else marks[real], [len(data)]])
     found = Spans(data, edges[:-1] + 1, edges[1:], spans.decoded)
-    return non_empty(found).to_arrow()
+    return _non_empty(found).to_arrow()
 
 
 def key_value(text: Text, separator: str = "\t") -> tuple[Array, Array]:

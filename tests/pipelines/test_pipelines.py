@@ -86,7 +86,7 @@ def test_average(reducers, pipeline):
 @REDUCERS
 def test_max_temperature(reducers, pipeline, here):
     frame, text = readings()
-    write(here / "in", text)
+    write(here / "in", f"\n \t\n{text}\n  ")
     good = frame[(frame.tenths != 9999) & frame.code.isin(list("01459"))]
     rows = pipeline("max_temperature", "in", reducers=reducers)
     assert sorted(rows) == [[year, str(t)] for year, t in good.groupby("year").tenths.max().items()]
