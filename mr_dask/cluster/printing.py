@@ -151,7 +151,7 @@ def relayed(client: Client, run_id: str) -> Iterator[None]:
             return
         room = allowance.characters if allowance.lines else 0
         allowance.spend(line)
-        with above_bars():
+        with above_bars(streams["stderr"]):
             if room or not allowance.exceeded:
                 streams[stream].write(line[:room] + "\n")
             if allowance.exceeded:

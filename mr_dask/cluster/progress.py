@@ -11,11 +11,11 @@ _LOG_SECONDS = 10
 _REDRAW_SECONDS = 0.1
 
 
-def above_bars() -> AbstractContextManager[Any]:
-    """What is printed within this does not run into a terminal's bars."""
+def above_bars(stream: Any) -> AbstractContextManager[Any]:
+    """What is printed within this does not run into the bars that are drawn on `stream`."""
     if "tqdm" not in sys.modules:
         return nullcontext()
-    return sys.modules["tqdm"].tqdm.external_write_mode(sys.stderr)  # type: ignore[no-any-return]
+    return sys.modules["tqdm"].tqdm.external_write_mode(stream)  # type: ignore[no-any-return]
 
 
 class _Panel:
@@ -59,7 +59,8 @@ class _Panel:
 
 class Progress:
     def __init__(self, quiet: bool) -> None:
-        self._quiet = quiet
+        # While tasks run in this process, `sys.stderr` is a stand-in.
+        self._quiet, self._stream = quiet, sys.stderr
         self._totals: dict[str, int] = {}
         self._done: dict[str, int] = {}
         self._bars: dict[str, Any] = {}
@@ -73,8 +74,8 @@ class Progress:
             self._panel.lines += text.splitlines()
             self._panel.draw()
         elif not self._quiet:
-            with above_bars():
-                print(text, file=sys.stderr, flush=True)
+            with above_bars(self._stream):
+                print(text, file=self._stream, flush=True)
 
     def begin(self, totals: dict[str, int]) -> None:
         """`totals` has the number of tasks in each phase."""
@@ -88,7 +89,9 @@ class Progress:
 
             shape = "{desc:6} {percentage:3.0f}%|{bar}| {n}/{total} tasks [{elapsed}<{remaining}]"
             self._bars = {
-                phase: tqdm(desc=phase, total=total, bar_format=shape, miniters=0)
+                phase: tqdm(
+                    desc=phase, total=total, bar_format=shape, miniters=0, file=self._stream
+                )
                 for phase, total in self._totals.items()
             }
 

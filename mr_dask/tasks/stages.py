@@ -13,8 +13,8 @@ from mr_dask.shuffle import partitioning
 from mr_dask.shuffle.hashing import check_keys
 from mr_dask.shuffle.merging import merge
 from mr_dask.shuffle.ordering import Ordering
-from mr_dask.shuffle.sorting import scattered_rows
 from mr_dask.shuffle.runs import Run
+from mr_dask.shuffle.sorting import scattered_rows
 from mr_dask.tasks.attempt import Attempt, attempted
 from mr_dask.tasks.collector import Collector, with_partials_merged
 from mr_dask.tasks.load import Scales

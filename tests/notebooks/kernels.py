@@ -56,7 +56,7 @@ def environment():
 
 @contextmanager
 def started(folder):
-    manager = KernelManager()
+    manager = KernelManager(shutdown_wait_time=20)
     manager.start_kernel(cwd=folder, env=environment())
     client = manager.client()
     try:

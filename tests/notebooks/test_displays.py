@@ -1,3 +1,5 @@
+import io
+import sys
 from collections import Counter
 
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 from mr_dask import Job, Sum, TotalOrder
 from mr_dask.run.summary import skew
 from tests.notebooks.kernels import Page
-from tests.support import ROOT, python, run, write
+from tests.support import ROOT, python, run, wait_until, write
 
 MARKUP = "<u onclick='x'>x</u><b>x</b>"
 
@@ -106,6 +108,24 @@ def test_prints_stay_out_of_a_result_on_standard_output(here, place):
     done = python(write(here / "job.py", SCRIPT), "in", "-", *place, cwd=here)
     assert done.stdout == "a\t1\n"
     assert (done.stderr.count("saw a\n"), done.stderr.count("child")) == (1, 1)
+
+
+def test_on_a_terminal_bars_are_wiped_before_a_task_prints(monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    def slow(key, line):
+        print("saw", line, file=sys.stderr)
+        wait_until(lambda: "saw" in sys.stderr.getvalue())
+        return []
+
+    terminal = Terminal()
+    monkeypatch.setattr(sys, "stderr", terminal)
+    Job(slow).run([(0, "a")])
+    before = terminal.getvalue().partition("saw a")[0]
+    assert "0/1 tasks" in before
+    assert before.replace("\x1b[A", "").endswith(" \r")
 
 
 def test_a_command_line_loads_nothing_that_only_notebooks_need(here):

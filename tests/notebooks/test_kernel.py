@@ -110,18 +110,21 @@ def test_the_users_own_client_is_used_and_left_open(cell, scheduler):
 
 
 @pytest.mark.parametrize("ending", ["shut down", pytest.param("killed", marks=pytest.mark.ci)])
-def test_the_cluster_ends_with_the_kernel(here, ending):
+def test_the_cluster_ends_with_the_kernel(here, ending, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(here))
     with started(here) as kernel:
         kernel(SETUP)
         run = "Job(lambda k, v: [(os.getpid(), 1)]).run([(0, 0)], workers=1)"
-        worker = int(kernel(f"next(iter({run}))[0]").text)
+        worker = int(kernel(f"result = {run}; next(iter(result))[0]").text)
         process = psutil.Process(int(kernel("os.getpid()").text))
         children = process.children(recursive=True)
         assert worker in [child.pid for child in children]
         if ending == "killed":
             process.kill()
         else:
+            assert list(here.glob("mr-dask-*"))
             kernel.manager.shutdown_kernel()
+            assert not list(here.glob("mr-dask-*"))
         wait_until(lambda: not any(map(is_alive, children)))
 
 
