@@ -10,6 +10,10 @@ from mr_dask.errors import JobRefused
 from mr_dask.formats.base import Piece
 from mr_dask.storage import Entry
 
+SUCCESS = "_SUCCESS"
+#: How the name starts that marks a folder in an object store while its parts arrive.
+COMMITTING = "_COMMITTING-"
+
 _WILD = re.compile(r"[*?\[]")
 
 
@@ -60,7 +64,11 @@ def _files_of(entry: Entry, recursive: bool, above: tuple[str, ...] = ()) -> lis
     real = os.path.realpath(entry.url) if storage.is_local(entry.url) else entry.url
     if real in above:
         raise JobRefused(f"The input {name} is a link to a folder that holds it.")
-    visible = (child for child in storage.entries(entry.url) if not is_hidden(child.url))
+    children = storage.entries(entry.url)
+    held = [storage.basename(child.url) for child in children]
+    if SUCCESS not in held and any(child.startswith(COMMITTING) for child in held):
+        raise JobRefused(f"The input {name} is the output of a job that has not finished.")
+    visible = (child for child in children if not is_hidden(child.url))
     return [file for child in visible for file in _files_of(child, recursive, (*above, real))]
 
 

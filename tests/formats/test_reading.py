@@ -140,12 +140,13 @@ def test_paths_globs_and_folders(here):
         ("in", "sub-folder in/sub.*--recursive"),
         ("in/*.csv", r"in/\*.csv does not exist"),
         ("in/_b", "starts with '_'"),
+        ("half", "has not finished"),
         ("links", "broken link"),
         ("", "empty"),
     ],
 )
 def test_an_input_never_has_a_silent_gap(path, message, here):
-    for name in ("in/a.txt", "in/_b", "in/sub/c.txt"):
+    for name in ("in/a.txt", "in/_b", "in/sub/c.txt", "half/part-00000", "half/_COMMITTING-1"):
         write(here / name, "x")
     (here / "links").mkdir()
     (here / "links/gone").symlink_to("nowhere")
