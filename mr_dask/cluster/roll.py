@@ -84,7 +84,7 @@ class Roll:
         if waited >= unremarked and not self._said:
             self._said = True
             news = f"Waiting up to {self._limit:g} s for a worker to join {self.scheduler}."
-            with above_bars():  # Even a quiet job must not seem to hang.
+            with above_bars(sys.stderr):  # Even a quiet job must not seem to hang.
                 print(news, file=sys.stderr, flush=True)
         if waited >= self._limit:
             raise NoWorkers(

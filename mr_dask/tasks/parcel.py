@@ -46,8 +46,9 @@ _registry_lock = threading.Lock()
 _MOST_SOURCE_BYTES = 32 * MB
 _PROCESS_TOKEN = secrets.token_hex(8)
 
-# By module name: its file and its text. A package with no __init__.py has no text.
-Sources = dict[str, tuple[str, bytes]]
+# By module name: its file, its text, and the pickles of its variables if the client has loaded it.
+Sources = dict[str, tuple[str, bytes, dict[str, bytes]]]
+_first_seen: dict[str, tuple[object, bytes]] = {}
 
 
 def process_identity() -> str:
@@ -174,13 +175,31 @@ def _sources(names: set[str]) -> Sources:
                 with open(file, "rb") as stream:
                     text = stream.read()
                 names.update(_imports(compile(text, file, "exec", dont_inherit=True), ""))
-            sources[name], size = (file, text), size + len(text)
+            sources[name], size = (file, text, _variables(name, text)), size + len(text)
             if size > _MOST_SOURCE_BYTES:
                 raise JobRefused(
                     f"The job imports over {_MOST_SOURCE_BYTES // MB} MB of your own code, with "
                     f"{top}. Install that as a package, here and on the workers."
                 )
     return sources
+
+
+def _variables(name: str, text: bytes) -> dict[str, bytes]:
+    """What a script may have assigned in a module. An edit since the last run outdates that."""
+    if (module := sys.modules.get(name)) is None:
+        return {}
+    if name not in _first_seen or _first_seen[name][0] is not module.__spec__:
+        _first_seen[name] = module.__spec__, text  # Reloading makes a new spec.
+    return _pickled_variables(module) if _first_seen[name][1] == text else {}
+
+
+def _pickled_variables(module: ModuleType) -> dict[str, bytes]:
+    pickles = {}
+    for name, value in vars(module).copy().items():
+        if not name.startswith("__"):
+            with suppress(Exception):  # A lock or a connection is made anew by the module's code.
+                pickles[name] = pickle.dumps(value)
+    return pickles
 
 
 def _files_of(top: str) -> dict[str, str]:
@@ -258,11 +277,20 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # ty
             return None
         return importlib.util.spec_from_file_location(name, self.get_filename(name), loader=self)
 
+    def exec_module(self, module: ModuleType) -> None:
+        clients = self._sources[module.__name__][2]
+        super().exec_module(module)
+        own = _pickled_variables(module) if clients else {}
+        for name, value in clients.items():
+            # What is alike stays, since the module may know it by its identity.
+            if own.get(name) != value:
+                setattr(module, name, pickle.loads(value))
+
     def get_filename(self, name: str) -> str:
         return self._sources[name][0]
 
     def get_data(self, path: str) -> bytes:
-        for file, text in self._sources.values():
+        for file, text, _ in self._sources.values():
             if file == path:
                 return text
         with open(path, "rb") as stream:

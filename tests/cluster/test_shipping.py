@@ -1,5 +1,7 @@
 """The user's code travels with the job. The cluster here shares no import path with its clients."""
 
+import importlib
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -78,6 +80,25 @@ def test_one_session_sees_each_edit_of_a_module(scheduler, tmp_path, monkeypatch
     for version in (1, 2):
         write(tmp_path / "shipped_lazily.py", f"def value(): return {version}")
         assert dict(lazy_job().run([(0, 0)], quiet=True, **options)) == {0: version}
+
+
+def test_what_the_client_assigned_in_a_module_travels_until_the_module_is_edited(
+    scheduler, tmp_path, monkeypatch
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    text = (
+        "import threading\nLOCK, UNSET, LIMIT = threading.Lock(), object(), {}\n"
+        "def value(given=UNSET): return given is UNSET and LIMIT"
+    )
+    write(tmp_path / "shipped_lazily.py", text.format(1))
+    importlib.import_module("shipped_lazily").LIMIT = 5
+    try:
+        for where in ({"workers": 0}, {"client": scheduler}):
+            assert dict(lazy_job().run([(0, 0)], quiet=True, **where)) == {0: 5}
+        write(tmp_path / "shipped_lazily.py", text.format(2))
+        assert dict(lazy_job().run([(0, 0)], quiet=True, client=scheduler)) == {0: 2}
+    finally:
+        del sys.modules["shipped_lazily"]
 
 
 def test_an_error_in_a_shipped_module_names_its_file_and_line(scheduler, tmp_path, monkeypatch):
