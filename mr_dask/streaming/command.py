@@ -51,6 +51,8 @@ class Program(Stage):
         self.words, self._env, self._like_pipe = list(words), dict(env), like_pipe
         self._packed, self._log_bytes = dict(packed), log_bytes
         self._gave_lone_keys = False
+        #: Set on a job's last step, if its pairs only go to text parts with this separator.
+        self.part_separator: bytes | None = None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({shlex.join(self.words)!r})"
@@ -98,7 +100,9 @@ class Program(Stage):
         return chunk
 
     def _printed(self, lines: Spans, protocol: Protocol) -> Pairs:
-        return protocol.pairs(lines)
+        if self.part_separator is None:
+            return protocol.pairs(lines)
+        return protocol.finished(lines, self.part_separator)
 
     def _run(
         self, blocks: Iterator[Any], context: Context, role: str, counts: bool = True

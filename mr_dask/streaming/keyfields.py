@@ -15,7 +15,6 @@ from mr_dask.shuffle.hashing import hash_bytes, hash_keys, to_reducers
 
 _SPEC = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?([nr]*)(?:,(\d{1,9})(?:\.(\d{1,9}))?([nr]*))?")
 _NUMBER = r"^(?P<sign>-?)0*(?P<whole>[0-9]*)(?:\.(?P<part>[0-9]*[1-9])?|(?P<after>.?))"
-_FIRST = r"^(?P<first>.?)"
 # Java replaces an encoded surrogate by one mark, where Python gives one for each byte.
 _SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]?")
 
@@ -129,10 +128,9 @@ def _bytes_of(numbers: Numbers) -> Array:
 def _numbers_in_order(text: Array) -> Array:
     """Bytes that sort as the decimal numbers at the start of `text` do, at any precision."""
     encoded = text.dictionary_encode()
-    first, sign, whole, fraction, after = (
-        *pc.extract_regex(encoded.dictionary, _FIRST).flatten(),
-        *pc.extract_regex(encoded.dictionary, _NUMBER).flatten(),
-    )
+    sign, whole, fraction, after = pc.extract_regex(encoded.dictionary, _NUMBER).flatten()
+    spans = Spans.of(encoded.dictionary)
+    first = spans.between(spans.starts, np.minimum(spans.starts + 1, spans.ends)).to_arrow()
     signs, places, decimals, more = (Spans.of(f).lengths for f in (sign, whole, fraction, after))
     negative = (signs > 0) & (places + decimals > 0)
     # Of equal whole numbers Hadoop compares the next byte, or else the first: 007 is before 7.

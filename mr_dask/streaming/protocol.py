@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mr_dask.config import BATCH_BYTES, Properties
-from mr_dask.formats.parts.text import as_text, joined
+from mr_dask.formats.parts.text import FINISHED_LINES, as_text, joined
 from mr_dask.records import Array, Numbers, Pairs, Sorted, Spans, from_python, take
-from mr_dask.records.arrays import text_buffers
+from mr_dask.records.arrays import text_array, text_buffers
 from mr_dask.streaming.properties import separator
 
 
@@ -79,6 +79,16 @@ class Protocol:
             return Pairs(lines.to_arrow(), pa.nulls(len(lines)))
         keys, values, found = self.cut(lines)
         return Pairs(keys.to_arrow(), values.to_arrow(found if self.like_pipe else None))
+
+    def finished(self, lines: Spans, between: bytes) -> Pairs:
+        """Printed lines as a text part holds them. Most stay as they are, and are not copied."""
+        same = between == self.printed_separator
+        if self.prints_only_keys or (same and (self.like_pipe or self.cut(lines)[2].all())):
+            ready = text_array(ended(lines), np.append(0, np.cumsum(lines.lengths + 1)), False)
+        else:
+            ready = Protocol(given_separator=between)._joined(self.pairs(lines))
+        keys = pa.StructArray.from_arrays([ready], fields=list(FINISHED_LINES))
+        return Pairs(keys, pa.nulls(len(lines)))
 
     def cut(self, lines: Spans) -> tuple[Spans, Spans, Numbers]:
         last, rest, found = lines.cut(self.printed_separator)

@@ -55,6 +55,7 @@ class Stage(Mapper, Reducer):
                     remedy = "For columns of bytes, add --binary"
                     pairs = Pairs(decoded(pairs.keys, remedy), decoded(pairs.values, remedy))
                 context.write_pairs(pairs)
+                context.outbox.flush()  # Blocks are large already. Held, they would be copied.
 
 
 def _without_sort_fields(chunk: Sorted) -> Sorted:

@@ -23,6 +23,7 @@ from mr_dask.streaming.workplace import uri
 _JAVA_CLASS = re.compile(r"([a-z_]\w*\.)+[A-Z][\w$]*[a-z][\w$]*")
 _FILE_INPUT = "mapreduce.input.fileinputformat."
 _KEY_SEPARATOR = "mapreduce.map.output.key.field.separator"
+_PART_SEPARATOR = "mapreduce.output.textoutputformat.separator"
 _ATTEMPTS = 4
 _REDUCER_CLASSES = ("IdentityReducer", "ValueAggregatorReducer", "ValueAggregatorCombiner")
 
@@ -149,6 +150,12 @@ class _Translation:
         for stage in filter(None, (mapper, combiner, reducer)):
             is_last = stage is (reducer if reducers else mapper)
             stage.handover = Handover(comparator, is_last and parquet and not self._ours.binary)
+            if (
+                is_last
+                and isinstance(stage, Program)
+                and not (parquet or self._arguments.only_looks)
+            ):
+                stage.part_separator = separator(properties, _PART_SEPARATOR)
         kind = bytes if self._ours.binary else str
         key_kind = int if has_offsets and type(reducer) is Stage else kind
         return JobSpec(streaming_names=True).changed(
@@ -271,7 +278,9 @@ class _Translation:
         }
         if self._format == "KeyValueTextInputFormat":
             name = "mapreduce.input.keyvaluelinerecordreader.key.value.separator"
-            first_byte = separator(properties, name)[:1].decode(errors="surrogateescape")
+            # Hadoop keeps the low byte of the first character.
+            byte = bytes([ord((properties.text(name) or "\t")[0]) & 255])
+            first_byte = byte.decode(errors="surrogateescape")
             return inputs.KeyValueInput(
                 separator=first_byte, like_pipe=self._ours.like_pipe, **sizes
             )

@@ -120,6 +120,22 @@ def test_key_fields_order_numbers_at_any_precision(here):
     assert lines == ["\t".join(row) + "\t" for row in rows]
 
 
+def test_a_combiners_output_stays_with_its_reducer_even_under_another_key(streaming):
+    words = "-mapper cat -numReduceTasks 2 -D stream.num.map.output.key.fields=2"
+    data = "a\t0\tx\na\t1\tx\n"
+    plain = streaming(words, data).parts
+    assert all(plain.values())
+    assert streaming(f"{words} -combiner cat", data).parts == plain
+
+
+def test_equal_numbers_and_empty_ranges_sort_as_in_hadoop(streaming):
+    words = ["-mapper", "cat", f"-Dmapred.output.key.comparator.class={LIB}KeyFieldBasedComparator"]
+    words += ["-Dmap.output.key.field.separator=,", "--like-pipe"]
+    for options, data in [("-k1,1n -k2", b"007,b\n7,a\n"), ("-k1.2,1 -k2", b",b\nx,a\n")]:
+        ran = streaming([*words, f"-Dmapred.text.key.comparator.options={options}"], data)
+        assert ran.text == data
+
+
 def test_a_reducer_gets_each_repeat_of_a_line(here):
     words = random.Random(0).choices(["a", "bb", "ccc", *map(str, range(500))], k=300_000)
     lines = spilled(here, (f"{word}\t1" for word in words), "-reducer", "uniq -c", "--like-pipe")
