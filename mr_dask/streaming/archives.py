@@ -1,5 +1,6 @@
 """Shipped archives. Nothing is written outside the folder, or through a link."""
 
+import gzip
 import os
 import shutil
 import stat
@@ -12,7 +13,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal
 
-from mr_dask.config import GB
+from mr_dask.config import GB, MB
 from mr_dask.errors import JobRefused, printable
 
 LIMIT_PROPERTY = "stream.archive.max.bytes"
@@ -50,8 +51,26 @@ def _zip_members(stream: IO[bytes]) -> Iterator[_Member]:
                 )
 
 
+class _InPieces:
+    """tarfile reads a long name or an extended header whole, whatever size it claims."""
+
+    def __init__(self, stream: Any) -> None:
+        self._read, self.seek, self.tell = stream.read, stream.seek, stream.tell
+
+    def read(self, size: int) -> Any:
+        if not 0 <= size <= 16 * MB:
+            raise ValueError("a header is longer than 16 MB")
+        return self._read(size)
+
+    def seekable(self) -> bool:
+        return True
+
+
 def _tar_members(stream: IO[bytes]) -> Iterator[_Member]:
-    with tarfile.open(fileobj=stream) as archive:
+    is_gzip = stream.read(2) == b"\x1f\x8b"
+    stream.seek(0)
+    source: Any = _InPieces(gzip.GzipFile(fileobj=stream, mode="rb") if is_gzip else stream)
+    with tarfile.open(fileobj=source, mode="r:") as archive:
         for info in archive:
             kinds: Any = {
                 tarfile.DIRTYPE: "folder",

@@ -36,6 +36,7 @@ def zipped(**contents):
 
 def test_an_environment_keeps_its_links_and_can_be_run(streaming, here):
     members = [("./", tarfile.DIRTYPE, ""), ("./bin/cat", LINK, "/bin/cat"), ("lib/a", b"1\n")]
+    members += [("lib/large", bytes(20 * 2**20))]
     members += [
         ("lib/b", HARD, "lib/a"),
         ("lib64", LINK, "lib"),
@@ -78,6 +79,9 @@ def test_an_archive_past_the_limit_is_refused_by_its_header(streaming, here):
     info.size = archives.MAX_BYTES + 1
     write(here / "a.tgz", gzip.compress(info.tobuf()))
     assert "over 4,294,967,296 bytes" in streaming("-archives a.tgz -mapper cat", "a\n").err
+    info.type = tarfile.XHDTYPE
+    write(here / "a.tgz", gzip.compress(info.tobuf()))
+    assert "a header is longer" in streaming("-archives a.tgz -mapper cat", "a\n").err
     write(here / "a.zip", zipped(a="x" * 600, b="x" * 600))
     words = "-archives a.zip -mapper cat -D stream.archive.max.bytes="
     assert [streaming(f"{words}{limit}", "a\n").status for limit in (1199, 1200)] == [1, 0]
