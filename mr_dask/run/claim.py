@@ -16,10 +16,10 @@ from itertools import count
 
 from mr_dask import storage
 from mr_dask.errors import JobFailed
+from mr_dask.formats.listing import COMMITTING
 from mr_dask.storage import SUCCESS
 
-_PREFIX = "_COMMITTING-"
-CLAIM = re.compile(_PREFIX + r"(\w+)")
+CLAIM = re.compile(COMMITTING + r"(\w+)")
 LEASE_SECONDS = 15.0
 
 
@@ -36,7 +36,7 @@ class Claim:
         self._heart = threading.Thread(target=self._keep_alive, name="claim", daemon=True)
 
     def _url(self, run_id: str) -> str:
-        return storage.join(self.folder, _PREFIX + run_id)
+        return storage.join(self.folder, COMMITTING + run_id)
 
     def _write(self, run_id: str) -> None:
         with storage.open_file(self._url(run_id), "wb") as file:
@@ -48,7 +48,7 @@ class Claim:
                 self._write(self._run_id)
 
     def _rivals(self) -> set[str]:
-        found = map(CLAIM.fullmatch, storage.names(self.folder, _PREFIX))
+        found = map(CLAIM.fullmatch, storage.names(self.folder, COMMITTING))
         return {name[1] for name in found if name} - self.dead - {self._run_id}
 
     def __enter__(self) -> "Claim":

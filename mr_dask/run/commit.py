@@ -17,6 +17,18 @@ _LOST_RACE = (errno.EEXIST, errno.ENOTEMPTY, errno.ENOENT)
 
 def check_output(url: str, overwrite: bool, inputs: Iterable[str] = ()) -> bool:
     """Refuse an output that a job must not write. True if it will replace another job's files."""
+    try:
+        return _check_output(url, overwrite, inputs)
+    except OSError as error:
+        raise _unwritable(url, error) from None
+
+
+def _unwritable(folder: str, error: OSError) -> JobRefused:
+    reason = str(error.strerror or error).rstrip(".")
+    return JobRefused(f"Cannot write in {storage.shown(folder)}: {reason}.")
+
+
+def _check_output(url: str, overwrite: bool, inputs: Iterable[str] = ()) -> bool:
     if (existing := storage.entry(url)) is None:
         return False
     with storage.store_of(url) as store:
@@ -99,10 +111,9 @@ class Commit:
                     storage.make_folder(folder)
         except BaseException as error:
             self.__exit__()
-            if not isinstance(error, OSError):
-                raise
-            reason = str(error.strerror or error).rstrip(".")
-            raise JobRefused(f"Cannot write in {storage.shown(home)}: {reason}.") from None
+            if isinstance(error, OSError):
+                raise _unwritable(home, error) from None
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -149,7 +160,7 @@ class Commit:
             storage.rename(url, storage.join(staged, name))
         storage.open_file(storage.join(staged, SUCCESS), "wb").close()
         try:
-            if check_output(self._output, self._overwrite):
+            if _check_output(self._output, self._overwrite):
                 self._keep_old = True
                 storage.rename(self._output, self._old)
             storage.rename(staged, self._output)
@@ -174,7 +185,7 @@ class Commit:
     def _by_copy(self, files: Mapping[str, str]) -> None:
         """Without a rename: copy the files under a claim, `_SUCCESS` last, and undo on failure."""
         output, seal = self._output, storage.join(self.attempts, SUCCESS)
-        check_output(output, self._overwrite)
+        _check_output(output, self._overwrite)
         storage.open_file(seal, "wb").close()
         with Claim(output, self._run_id, lambda run: self._folder_of(run, "attempts")) as claim:
             held = {name: kind for name, kind in _held(output).items() if not CLAIM.fullmatch(name)}

@@ -38,7 +38,9 @@ class Status(NamedTuple):
 
 
 def failure(code: int, url: str, reason: str | None = None) -> OSError:
-    return OSError(code, reason or os.strerror(code), shown(url))
+    error = OSError(code, reason or os.strerror(code), shown(url))
+    vars(error)["translated"] = True
+    return error
 
 
 def for_each(action: Callable[[T], object], items: Iterable[T]) -> None:
@@ -90,7 +92,7 @@ class Store(ABC):
         return data
 
     def copy_file(self, source: str, target: str) -> None:
-        with self.reader(source) as reader, self.writer(target) as writer:
+        with self.reader(source) as reader, self.translating(target), self.writer(target) as writer:
             shutil.copyfileobj(reader, writer, 4 * MB)
 
     def rename(self, source: str, target: str, replace: bool) -> None:
@@ -161,6 +163,8 @@ class Store(ABC):
             reason = "The name is not UTF-8, which this store requires"
             raise failure(errno.EILSEQ, url, reason) from None
         except Exception as error:
+            if hasattr(error, "translated"):  # The inner call knew better which URL failed.
+                raise
             code, reason = self.explain(error)
             reason = printable(redacted(reason.partition("\n")[0]), limit=500)
             raise failure(code, url, reason) from None

@@ -30,13 +30,12 @@ _CODES = {
 
 
 def _client(root: str) -> Any:
-    if re.search(r":\d+$", root):
-        # A lone name node has none to fail over to, which by default is tried for minutes.
-        return hdfs_native.Client(root, {"dfs.client.failover.max.attempts": "2"})
+    # A lone name node has none to fail over to, which by default is tried for minutes.
+    lone = {"dfs.client.failover.max.attempts": "2"} if re.search(r":\d+$", root) else {}
     try:
-        return hdfs_native.Client(root)
-    except RuntimeError as error:
-        if root.startswith("hdfs:") and "No NameNode hosts" in str(error):
+        return hdfs_native.Client(root, lone)
+    except (RuntimeError, OSError, ValueError) as error:
+        if not lone and re.match("hdfs://.", root) and "No NameNode hosts" in str(error):
             return _client(f"{root}:{_PORT}")  # A host then, not a name service.
         raise JobRefused(
             f"{shown(root)} names no name node ({error}). Write hdfs://host:port/path, or set "

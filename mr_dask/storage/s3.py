@@ -93,14 +93,20 @@ class S3(Store):
         return None
 
     def status(self, url: str) -> Status | None:
-        if file := self._head(url):
+        # Some tools mark a folder with an empty object of its very name.
+        if (file := self._head(url)) and file.size:
             return file
         with suppress(FileNotFoundError):
             if any(self._objects(_prefix(url), MaxKeys=1)) or not _key(url):
                 return Status(url, "folder")
-        return None
+        return file
 
-    def listing(self, folder: str, start: str = "") -> Iterator[Status]:
+    def listing(self, folder: str, start: str = "") -> list[Status]:
+        found = list(self._listed(folder, start))
+        folders = {one.url for one in found if one.kind == "folder"}
+        return [one for one in found if one.kind == "folder" or one.size or one.url not in folders]
+
+    def _listed(self, folder: str, start: str) -> Iterator[Status]:
         prefix = _prefix(folder)
         for page in self._pages(prefix + start, Delimiter="/"):
             for about in page.get("Contents", ()):
@@ -170,29 +176,32 @@ class S3(Store):
         if not (found := self._head(source)):
             raise failure(errno.ENOENT, source)
         origin = {"Bucket": self._bucket, "Key": _key(source)}
-        if found.size <= _COPIED_PART:
-            self.call("copy_object", Key=_key(target), CopySource=origin)
-            return
-        with _Upload(self, target) as upload:
-            step = max(_COPIED_PART, found.size // 9999)
-            for start in range(0, found.size, step):
-                span = f"bytes={start}-{min(start + step, found.size) - 1}"
-                upload.add("upload_part_copy", CopySource=origin, CopySourceRange=span)
+        step = max(_COPIED_PART, found.size // 9999)
+        with self.translating(target):
+            if found.size <= step:
+                self.call("copy_object", Key=_key(target), CopySource=origin)
+                return
+            with _Upload(self, target) as upload:
+                for start in range(0, found.size, step):
+                    span = f"bytes={start}-{min(start + step, found.size) - 1}"
+                    upload.add("upload_part_copy", CopySource=origin, CopySourceRange=span)
 
     def make_folder(self, url: str) -> None:
         # Some servers would make a bucket out of a misspelt name.
         self.call("list_objects_v2", Prefix=_prefix(url), MaxKeys=1)
-        if self._head(url):
+        if (found := self.status(url)) and found.kind == "file":
             raise failure(errno.EEXIST, url)
         if _key(url):
             self.call("put_object", Key=_prefix(url), Body=b"")
 
     def remove(self, url: str) -> None:
-        if self._head(url):
+        file, prefix = self._head(url), _prefix(url)
+        below = () if file and file.size else self._objects(prefix)
+        keys = {about["Key"] for about in below}
+        if file:
             self.call("delete_object", Key=_key(url))
-            return
-        prefix = _prefix(url)
-        keys = {about["Key"] for about in self._objects(prefix)}
+            if not keys:
+                return
         # A server that keeps objects in real folders goes on listing these until they are deleted.
         folders = {key[: at + 1] for key in keys for at, c in enumerate(key) if c == "/"}
         folders = {folder for folder in folders | {prefix} if folder and folder.startswith(prefix)}
@@ -202,7 +211,8 @@ class S3(Store):
         # What killed workers were uploading is in no listing, but is paid for.
         with suppress(OSError):
             for upload in self.call("list_multipart_uploads", Prefix=prefix).get("Uploads", ()):
-                self.call("abort_multipart_upload", Key=upload["Key"], UploadId=upload["UploadId"])
+                if (key := upload["Key"]).startswith(prefix):
+                    self.call("abort_multipart_upload", Key=key, UploadId=upload["UploadId"])
 
     def _delete(self, url: str, keys: list[str]) -> None:
         for start in range(0, len(keys), _KEYS_A_CALL):

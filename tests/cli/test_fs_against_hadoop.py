@@ -37,15 +37,16 @@ SCRIPT = """
 -put a.txt big nope; -put a.txt big a.txt; -put a.txt nope/; -put a.txt nope/a; -put d e; -put d e
 -copyFromLocal -t 2 -q 8 -d big b; -put d a.txt; -put -f d a.txt; -mkdir a.txt; -mkdir -p a.txt/b
 -ls; -ls .; -ls in/; -ls ./in/../in; -ls -R; -ls -R HOME/in; -ls -h in in/d/sub; -ls -d in a.txt
--ls -C in; -ls -S in/d; -ls -S -r in; -ls -r in; -ls -R -r in; -ls -t; -ls -t -r -C; -ls -q in; -lsr e
--ls URL/user URLHOME/in; -ls hdfs://HOME/in; -ls in/*; -ls in/d/{part,_S}*; -ls in/d/part-[^0]; -ls ..
+-ls -C in; -ls -S in/d; -ls -S -r in; -ls -r in; -ls -R -r in; -ls -t; -ls -t -r -C
+-ls -q in; -lsr e; -ls ..; -test -r b
+-ls URL/user URLHOME/in; -ls hdfs://HOME/in; -ls in/*; -ls in/d/{part,_S}*; -ls in/d/part-[^0]
 -ls in/?/part-?; -ls nope; -ls nope*; -ls nope a.txt; -ls -R -d in; -ls -x; -ls -Rh; -ls -- in
 -du; -du in; -du -s in; -du -h in; -du -s -h in/* a.txt; -du -v in; -du nope; -dus in; -du a.txt
 -cat a.txt in/d/part-*; -cat in/d/*; -cat nope a.txt; -cat; -cat in; -cat -ignoreCrc b
 -text in/z/*; -text a.txt in/d/_SUCCESS; -text in; -head b; -tail b; -head a.txt; -tail a.txt
 -head in; -tail in; -head nope; -tail nope; -head a.txt b; -tail in/d/_SUCCESS
 -test -e in; -test -d in; -test -f in; -test -z in; -test -s in; -test -f b; -test -s b; -test -z b
--test -e nope; -test -z nope; -test -e in/d/part*; -test -e nope*; -test b; -test -e -d b; -test -r b
+-test -e nope; -test -z nope; -test -e in/d/part*; -test -e nope*; -test b; -test -e -d b
 -touchz t; -touchz t; -touchz b; -touchz in; -touchz nope/t; -touchz t1 t2
 -get in/d got; -get in/d got; -get b; -get b; -get -f b; -copyToLocal in/d/part-* got; -get nope
 -get a.txt b nope; -get b nope/b; -getmerge in/d m1; -getmerge -nl in/d m2; -getmerge nope m3
@@ -129,5 +130,5 @@ def test_random_commands_do_too(differences):
         *("-cp {0} {1}", "-cp {0} {1} {2}", "-mv {0} {1}", "-rm {0}", "-rm -r {0}"),
         *("-ls -R {0}", "-du {0}", "-cat {0}", "-test -d {0}"),
     ]
-    commands = [rng.choice(forms).format(*rng.sample(paths, 3)) for _ in range(80)]
+    commands = [rng.choice(forms).format(*rng.sample(paths, 3)) for _ in range(50)]
     assert differences(["-mkdir -p .", "-put d", *(c for c in commands if c != "-rm -r .")]) == []

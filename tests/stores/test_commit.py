@@ -56,7 +56,7 @@ def breaking(monkeypatch, at, error, for_good):
 
 
 def steps(store):
-    return itertools.count(0, 1 if store.startswith(("/", "local:")) else 4)
+    return itertools.count(0, 1 if store.startswith(("/", "local:")) else 5)
 
 
 @pytest.mark.parametrize("before", [{}, OLD], ids=["new", "overwrite"])

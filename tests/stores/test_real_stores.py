@@ -286,3 +286,14 @@ def test_a_folder_of_more_keys_than_one_call_takes_is_listed_and_removed(s3):
     assert len(storage.entries(f"{s3}/many")) == 1005
     storage.remove(f"{s3}/many")
     assert storage.names(s3) == []
+
+
+def test_an_empty_object_with_a_folders_name_does_not_hide_the_folder(s3, monkeypatch):
+    from mr_dask.storage.s3 import S3
+
+    save(s3, {"in/a": b"a\n"})
+    real = S3._head
+    # SeaweedFS cannot hold both, as S3 does.
+    marked = {f"{s3}/in": storage.Status(f"{s3}/in", "file")}
+    monkeypatch.setattr(S3, "_head", lambda store, url: marked.get(url) or real(store, url))
+    assert list(run(Job(), f"{s3}/in")) == [(0, "a")]

@@ -44,7 +44,7 @@ def test_a_job_reads_and_overwrites_folders_with_odd_names(store):
 def test_a_name_that_is_not_utf8_works_or_is_refused_by_name(store):
     name = os.fsdecode(b"caf\xe9")
     if store.startswith(("s3:", "hdfs:")):
-        with pytest.raises(JobFailed, match=r"not UTF-8.*caf"):
+        with pytest.raises(JobFailed, match=r"caf.*not UTF-8"):
             run(Job(), save(store, {"in": b"a\n"}), f"{store}/{name}")
     else:
         save(store, {f"{name}/{name}": b"a\n"})
