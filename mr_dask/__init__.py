@@ -19,6 +19,7 @@ from mr_dask.formats.table import Table
 from mr_dask.job import Job
 from mr_dask.records import Batch
 from mr_dask.run.result import Result
+from mr_dask.shuffle.hashing import hash_key
 
 __all__ = [
     "Aggregate",
@@ -42,5 +43,6 @@ __all__ = [
     "Table",
     "TotalOrder",
     "__version__",
+    "hash_key",
     "parse",
 ]

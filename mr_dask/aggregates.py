@@ -20,13 +20,20 @@ def _magnitude(numbers: Numbers) -> int:
     return max(int(numbers.max(initial=0)), -int(numbers.min(initial=0)))
 
 
+def _equals_itself(value: Any) -> bool:
+    try:
+        return bool(value == value)
+    except (TypeError, ValueError):  # pandas.NA, or an array.
+        return False
+
+
 class _Numeric(Aggregate):
     takes: ClassVar[Any] = Number | Decimal | np.bool_
 
     def check(self, values: Array) -> None:
         if values.null_count or (numbers := _numbers(values)) is None:
             for row, value in enumerate(to_python(values)):
-                if value is None or not isinstance(value, self.takes) or value != value:
+                if value is None or not isinstance(value, self.takes) or not _equals_itself(value):
                     raise BadRecord(f"{type(self).__name__} cannot take {brief(value)}", row)
         elif numbers.dtype.kind == "f" and (nans := np.isnan(numbers)).any():
             raise BadRecord(f"{type(self).__name__} cannot take nan", int(nans.argmax()))

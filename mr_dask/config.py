@@ -112,6 +112,12 @@ def current_name(name: str) -> str:
     return f"mapreduce.{_RENAMED[name]}" if name in _RENAMED else name
 
 
+def names_of(name: str) -> list[str]:
+    """A property's name today, and its old one if it has one."""
+    new = current_name(name)
+    return [new, *(old for old in _RENAMED if current_name(old) == new)]
+
+
 class Properties:
     """Typed look-ups in Hadoop properties, whichever of its two names each was given by."""
 

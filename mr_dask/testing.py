@@ -1,9 +1,12 @@
 """Run a step or a job on a list, in this thread, so that `breakpoint()` works.
 
 A list of 2-tuples is keys and values. Any other list is values, keyed by their place in it.
+A job with an `input_format` of its own reads a list of strings as the lines of a file.
 """
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mr_dask.formats.memory import Items
@@ -21,7 +24,13 @@ def run_job(job: Job, records: Iterable[Any], **settings: Any) -> Result:
     >>> list(run_job(job, ["to", "be", "not"]))
     [(2, 2), (3, 1)]
     """
-    return job.run(Items(list(records)), workers=0, quiet=True, **settings)
+    records = list(records)
+    if job.spec.input_format == "lines" or not all(isinstance(line, str) for line in records):
+        return job.run(Items(records), workers=0, quiet=True, **settings)
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "records")
+        file.write_text("".join(f"{line}\n" for line in records), encoding="utf-8")
+        return job.run(file, workers=0, quiet=True, **settings)
 
 
 def run_mapper(

@@ -28,6 +28,7 @@ from mr_dask import (
     Reducer,
     Sum,
     TotalOrder,
+    hash_key,
 )
 from mr_dask.testing import run_job, run_mapper, run_reducer
 from tests.support import names, parts, run, write
@@ -394,3 +395,116 @@ def test_tasks_share_no_globals_and_leave_the_users_class_alone():
 
 
 SEEN = []
+
+
+class Squares(Sum):
+    def partial(self, values):
+        return sum(value * value for value in values)
+
+    def merge(self, partials):
+        return sum(partials)
+
+
+class Rounded(Mean):
+    def finish(self, partial):
+        return round(partial[0] / partial[1], 1)
+
+
+def test_a_built_in_aggregate_can_be_extended():
+    pairs = [("a", 3), ("a", 4), ("a", 4)]
+    assert list(run_job(Job(reducer=Squares), pairs, split_size=1)) == [("a", 41)]
+    assert run_reducer(Rounded, pairs) == [("a", 3.7)]
+
+
+@pytest.mark.parametrize(
+    ("base", "methods", "message"),
+    [
+        (Aggregate, ["partial"], "`merge`"),
+        (Max, ["partial"], "`merge`"),
+        (Aggregate, ["partial", "merge", "finalize"], "`finish`"),
+    ],
+)
+def test_an_aggregate_that_lacks_a_step_is_refused(base, methods, message):
+    with pytest.raises(TypeError, match=message):
+        Job(reducer=type("Own", (base,), {name: lambda self, x: x for name in methods}))
+
+
+@pytest.mark.parametrize("keep", [lambda values: values, iter])
+def test_values_that_are_kept_past_their_call_are_never_cut_short(keep):
+    class Hoards(Reducer):
+        def reduce(self, key, values):
+            self.kept = keep(values)
+
+        def cleanup(self, context):
+            yield "sum", sum(self.kept)
+
+    with pytest.raises(JobFailed, match="only during its call"):
+        run_reducer(Hoards, [(0, 1)] * 30_000)
+
+
+def test_stream_steps_may_yield_and_see_no_pickles():
+    class Streams(Mapper):
+        def map_stream(self, batches, context):
+            for batch in batches:
+                yield from zip(*batch.records(), strict=True)
+
+    class Chunks(Reducer):
+        def reduce_stream(self, chunks, context):
+            for chunk in chunks:
+                yield from zip(chunk.keys.to_pylist(), chunk.values.to_pylist(), strict=True)
+
+    assert list(run_job(Job(Streams, Chunks), [(2, 2.5), (1, 2)])) == [(1, 2), (2, 2.5)]
+
+
+def test_a_partitioner_may_not_use_pythons_hash_of_text():
+    pairs = [(("a", 1), 0), (("b", 1), 0)]
+    with pytest.raises(JobFailed, match=r"mr_dask\.hash_key"):
+        run_job(Job(partitioner=lambda key, n: hash(key[0]) % n, reducers=2), pairs)
+    stable = Job(partitioner=lambda key, n: 1 - hash_key(key[0]) % n, reducers=2)
+    assert list(run_job(stable, pairs)) == pairs[::-1]
+
+
+def test_moments_are_keys_by_instant_while_clocks_go_back():
+    class Moments(Mapper):
+        def map_batch(self, batch, context):
+            context.write_batch(batch.values.cast(pa.timestamp("s", "Europe/Berlin")), 1)
+
+    pairs = [(0, 1603584000 + i * 7 % 12 * 600) for i in range(120_000)]
+    job = Job(Moments, lambda key, values: [(key.timestamp(), sum(values))])
+    result = run_job(job, pairs, split_size=300_000, memory_budget=200_000)
+    assert list(result) == [(1603584000 + i * 600, 10_000) for i in range(12)]
+
+
+def test_a_bags_items_are_of_the_mappers_classes_and_are_all_pairs_or_none():
+    job = Job(lambda key, value: [(value == Pair("a", 1), None)])
+    assert list(run(job, db.from_sequence([Pair("a", 1)]))) == [(True, None)]
+    with pytest.raises(JobFailed, match=r"\(1, 2, 3\), which is none"):
+        run(Job(), db.from_sequence([(1, 2), (1, 2, 3)], npartitions=1))
+
+
+@pytest.mark.parametrize("column", [pd.period_range("2020", periods=1, freq="M"), [1j]])
+def test_a_dataframe_keeps_values_that_arrow_has_no_type_for(column):
+    assert list(run(Job(), pd.DataFrame({"x": column}))) == [(0, {"x": column[0]})]
+
+
+def test_write_batch_keeps_what_is_in_an_array_and_refuses_what_is_none():
+    def writing(values):
+        class Writes(Mapper):
+            def map_batch(self, batch, context):
+                context.write_batch([1, 2], values)
+
+        return [value for _, value in run_mapper(Writes, ["x"])]
+
+    assert writing(np.array(["a", "b\0c"])) == ["a", "b\0c"]
+    assert repr(writing(pd.Series([1.0, np.nan]))) == "[1.0, nan]"
+    for odd in (np.ones((2, 2)), pa.table({"a": [1, 2]}), {1, 2}):
+        with pytest.raises(JobFailed, match="write_batch takes"):
+            writing(odd)
+
+
+def test_run_job_reads_lines_in_the_jobs_format_and_conf_has_both_names():
+    def mapper(key, value, context):
+        yield key, (value, context.conf["mapreduce.job.name"])
+
+    job = Job(mapper, input_format="keyvalue", conf={"mapred.job.name": "x"})
+    assert list(run_job(job, ["a\t1"])) == [("a", ("1", "x"))]

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
@@ -150,13 +150,19 @@ def _column(side: Any, length: int) -> Array:
     if type(side) is tuple:
         return columns.tuples([_column(part, length) for part in side])
     if not _is_many(side):
-        if isinstance(side, Iterator | set | type({}.keys()) | type({}.values())):
+        if isinstance(side, Iterable | Sized) and not isinstance(side, str | bytes):
             raise TypeError(f"write_batch takes arrays and lists, not a {type(side).__name__}")
         return columns.repeated(side.as_py() if isinstance(side, pa.Scalar) else side, length)
     if isinstance(side, Spans):
         return side.to_arrow()
-    if isinstance(side, list | range) or getattr(side, "dtype", None) == np.dtype(object):
+    if getattr(side, "ndim", 1) > 1:
+        raise TypeError("write_batch takes flat arrays. For rows, give a tuple of the columns")
+    if isinstance(side, list | range):
         return columns.from_python(list(side))
+    if isinstance(dtype := getattr(side, "dtype", None), np.dtype):
+        side = np.asarray(side) if type(side).__module__.startswith("pandas") else side
+        if dtype.kind in "OSU":
+            return columns.from_python(side.tolist())
     if type(side) is np.ndarray and side.ndim == 1 and side.dtype.kind in "biuf":
         side = to_arrow(side.astype(side.dtype.newbyteorder("="), copy=False))
     column = columns.from_arrow(

@@ -4,9 +4,11 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from mr_dask.config import BATCH_BYTES, OBJECT_ROWS
 from mr_dask.errors import BadRecord, JobFailed
-from mr_dask.records import Pairs, from_python
+from mr_dask.records import Pairs, from_python, to_python
 from mr_dask.records.columns import ATOMS, snapshot
 
 _HELD_BYTES = 8 * BATCH_BYTES
@@ -41,7 +43,7 @@ class Outbox:
         self.write, self._seal = self._closures()
 
     def _closures(self) -> tuple[Callable[[Any, Any], None], Callable[[], None]]:
-        """`write` is the hottest line of a record job, so it calls nothing, and keeps no attribute."""
+        """`write` is the hottest line of a record job, so its state lives in local cells."""
         keys, values = self.keys, self._values
         key_kinds: set[type] = set()
         value_kinds: set[type] = set()
@@ -147,11 +149,43 @@ class Outbox:
             del self.keys[self.marks[-1] :], self._values[self.marks[-1] :]
             return
         first = self._firsts[-1] if self._firsts else 0
-        if first < self._delivered:
-            raise JobFailed("A record wrote megabytes before it was skipped. Skip it first.")
+        self._check_held(first)
         self.keys.clear()
         self._values.clear()
         self._held, self._sealed = self._divide(first)[0], first
+
+    def _check_held(self, row: int) -> None:
+        if row < self._delivered:
+            raise JobFailed("A record wrote megabytes before it was skipped. Skip it first.")
+
+    def misfits(self, validate: Callable[[Pairs], None]) -> dict[int, BadRecord]:
+        """The records that wrote a held pair which `validate` refuses."""
+        self._seal()
+        pairs, found = Pairs.concat(self._held), {}
+        unchecked = [(0, len(pairs))]
+        while unchecked:
+            start, stop = unchecked.pop()
+            try:
+                if start < stop:
+                    validate(pairs.slice(start, stop))
+            except BadRecord as error:
+                row = start + (error.row or 0)
+                found[self.record_of(self._delivered + row)] = error
+                unchecked += [(start, row), (row + 1, stop)]
+        return found
+
+    def drop(self, records: list[int]) -> None:
+        """Forget what these records wrote. Only a flush may follow."""
+        self._seal()
+        edges = [*self._firsts, self._sealed]
+        kept = np.ones(self._sealed, bool)
+        for record in records:
+            if edges[record] < edges[record + 1]:
+                self._check_held(edges[record])
+                kept[edges[record] : edges[record + 1]] = False
+        pairs = Pairs.concat(self._held).take(np.flatnonzero(kept[self._delivered :]))
+        self._held = [Pairs(*(from_python(to_python(side)) for side in (pairs.keys, pairs.values)))]
+        self._sealed = self._delivered + len(pairs)
 
     def raise_failure(self) -> None:
         if self._failure:

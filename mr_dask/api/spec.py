@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from mr_dask.api.steps import Aggregate, Mapper, Partitioner, Reducer, entry_point
-from mr_dask.config import CODECS, MAX_REDUCERS, Properties, Settings, text_codec
+from mr_dask.api.steps import Aggregate, Mapper, Partitioner, Reducer, entry_point, is_ours
+from mr_dask.config import CODECS, MAX_REDUCERS, Properties, Settings, names_of, text_codec
 
 _PARQUET_CODECS = ("snappy", "gzip", "zstd")
 _COLUMN_TYPES = {str: "string", int: "int64", float: "float64", bool: "bool", bytes: "binary"}
@@ -113,7 +113,10 @@ class JobSpec:
         names = Settings.__dataclass_fields__
         settings = replace(self.settings, **{k: v for k, v in changes.items() if k in names})
         fields = {k: v for k, v in changes.items() if k not in names}
-        return replace(self, conf={**self.conf, **(conf or {})}, settings=settings, **fields)
+        both_names = {
+            alias: value for name, value in (conf or {}).items() for alias in names_of(name)
+        }
+        return replace(self, conf={**self.conf, **both_names}, settings=settings, **fields)
 
 
 def _from_properties(properties: Properties, settings: Settings) -> dict[str, Any]:
@@ -154,16 +157,29 @@ def as_step(given: Any, base: type, role: str) -> Any:
 
 def _check_methods(step: Any, method: str, role: str) -> None:
     if isinstance(step, Aggregate):
+        _check_aggregate(type(step))
         return
     owners = [owner for owner in type(step).__mro__ if owner.__module__ != Mapper.__module__]
     own = {name for owner in owners[:-1] for name in vars(owner) if not name.startswith("_")}
     known = {method, f"{method}_stream", *([] if method == "reduce" else [f"{method}_batch"])}
     # A misspelt method would leave the identity in its place, and give a wrong result quietly.
-    strays = sorted(n for n in own - {"setup", "cleanup"} if inspect.ismethod(getattr(step, n)))
+    strays = sorted(n for n in own - {"setup", "cleanup"} if inspect.isroutine(getattr(step, n)))
     if strays and not own & known:
         raise TypeError(f"the {role} {type(step).__name__} has {strays} but no method `{method}`")
     if not isinstance(step, Partitioner) and entry_point(step) == method:
         takes_context(getattr(step, method))
+
+
+def _check_aggregate(cls: type) -> None:
+    own = {name for owner in cls.__mro__[:-1] if not is_ours(owner) for name in vars(owner)}
+    has = {step: bool(own & {step, f"{step}_batch"}) for step in ("partial", "merge", "finish")}
+    if not any(map(is_ours, cls.__mro__[: cls.__mro__.index(Aggregate)])) or has["partial"]:
+        for step in ("partial", "merge"):
+            if not has[step]:
+                raise TypeError(f"the aggregate {cls.__name__} needs a method `{step}` of its own")
+    misnamed = own & {"final", "finalize", "finalise", "result", "extract_output"}
+    if misnamed and not has["finish"]:
+        raise TypeError(f"{cls.__name__} has `{min(misnamed)}`, but the last step is `finish`")
 
 
 def takes_context(function: Any) -> str | None:

@@ -123,6 +123,12 @@ class Aggregate:
     #: Why the finished value cannot stand in for the values, or None if it can.
     no_combiner_because: ClassVar[str | None] = None
 
+    def __init_subclass__(cls) -> None:
+        # A step that is written anew must not be passed over for an inherited fast path.
+        for step in ("partial", "merge", "finish"):
+            if step in vars(cls) and f"{step}_batch" not in vars(cls):
+                setattr(cls, f"{step}_batch", getattr(Aggregate, f"{step}_batch"))
+
     def partial(self, values: list[Any]) -> Any:
         """Sum up some of one key's values."""
         raise NotImplementedError
@@ -160,6 +166,11 @@ def each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     except Exception as error:
         raise BadRecord("", len(results)) from error
     return results
+
+
+def is_ours(thing: Any) -> bool:
+    """Whether a class or function is the library's. Only those can be handed pickled columns."""
+    return str(getattr(thing, "__module__", "")).startswith("mr_dask.")
 
 
 def entry_point(step: Any) -> str:

@@ -10,7 +10,6 @@ from mr_dask.errors import JobRefused
 from mr_dask.formats.base import Piece
 from mr_dask.storage import Entry
 
-SUCCESS = "_SUCCESS"
 #: How the name starts that marks a folder in an object store while its parts arrive.
 COMMITTING = "_COMMITTING-"
 
@@ -66,7 +65,7 @@ def _files_of(entry: Entry, recursive: bool, above: tuple[str, ...] = ()) -> lis
         raise JobRefused(f"The input {name} is a link to a folder that holds it.")
     children = storage.entries(entry.url)
     held = [storage.basename(child.url) for child in children]
-    if SUCCESS not in held and any(child.startswith(COMMITTING) for child in held):
+    if storage.SUCCESS not in held and any(child.startswith(COMMITTING) for child in held):
         raise JobRefused(f"The input {name} is the output of a job that has not finished.")
     visible = (child for child in children if not is_hidden(child.url))
     return [file for child in visible for file in _files_of(child, recursive, (*above, real))]

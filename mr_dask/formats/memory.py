@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from mr_dask.config import BATCH_BYTES, MB
-from mr_dask.errors import JobRefused
+from mr_dask.errors import JobRefused, brief
 from mr_dask.formats.base import Format, Piece, Reading
 from mr_dask.records import Batch, Pairs, from_python, to_arrow
+from mr_dask.records.columns import is_tuple
 from mr_dask.records.pairs import cuts
 from mr_dask.storage import Entry
 
@@ -49,7 +50,11 @@ def is_pair(item: object) -> bool:
 def pairs_of_items(items: Iterable[Any]) -> Pairs:
     """Pairs as they are. Other items become values, with their number as the key."""
     items = items if isinstance(items, Sequence) else list(items)
-    if all(map(is_pair, items)):
+    pairs = list(map(is_pair, items))
+    if any(pairs) and not all(pairs):
+        pair, other = (brief(items[pairs.index(answer)]) for answer in (True, False))
+        raise JobRefused(f"The input has pairs, such as {pair}, and {other}, which is none.")
+    if all(pairs):
         return Pairs(from_python([key for key, _ in items]), from_python([v for _, v in items]))
     return Pairs(to_arrow(np.arange(len(items))), from_python(items))
 
@@ -62,9 +67,12 @@ def pairs_of_frame(frame: Any) -> Pairs:
     # An `object` column can hold anything, and Arrow would change some of that.
     loose = [name for name, kind in frame.dtypes.items() if kind == np.dtype(object)]
     plain = all(set(map(type, frame[name])) <= {str, type(None)} for name in loose)
+    plain = plain and all(kind.kind != "c" for kind in frame.dtypes)
     if plain and len(frame.columns) and all(isinstance(name, str) for name in frame.columns):
-        table = pa.Table.from_pandas(frame, preserve_index=False)
-        return Pairs(keys, table.to_struct_array().combine_chunks())
+        structs = pa.Table.from_pandas(frame, preserve_index=False).to_struct_array()
+        # Periods and intervals are extension types, and columns "0", "1" would pass for a tuple.
+        if "extension<" not in str(structs.type) and not is_tuple(structs.type):
+            return Pairs(keys, structs.combine_chunks())
     rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
     return Pairs(keys, from_python(rows or [{}] * len(frame)))
 

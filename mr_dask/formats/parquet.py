@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,10 @@ from mr_dask.errors import JobFailed
 from mr_dask.formats.base import Format, Piece, Reading
 from mr_dask.formats.compression import open_input
 from mr_dask.records import Batch, Numbers
+from mr_dask.records.columns import is_tuple
 from mr_dask.records.pairs import cuts
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @contextmanager
@@ -59,17 +63,44 @@ class Parquet(Format):
     def read(self, piece: Piece, reading: Reading) -> Iterator[Batch]:
         first = self.lines_before(piece, reading.encoding)
         with _opened(piece) as file:
-            names = file.schema_arrow.names
+            stored = file.schema_arrow.names
+            folders = {n: v for n, v in self.folder_columns(piece).items() if n not in stored}
+            names = [*stored, *folders]
+            wanted = self.columns and [name for name in self.columns if name in stored]
             if missing := [name for name in self.columns or () if name not in names]:
                 raise JobFailed(f"{piece.name} has no column {missing[0]!r}, only {names}.")
             for group in range(*piece.detail[:2]) if piece.detail else range(file.num_row_groups):
-                about = file.metadata.row_group(group)
-                fitting = about.num_rows * BATCH_BYTES // max(about.total_byte_size, 1)
-                size = min(max(fitting, 1), BATCH_ROWS)
-                for rows in file.iter_batches(size, [group], self.columns, use_threads=False):
+                size = _batch_rows(file, group, wanted)
+                for rows in file.iter_batches(size, [group], wanted, use_threads=False):
+                    for name, value in folders.items():
+                        rows = rows.append_column(name, pa.repeat(value, rows.num_rows))
+                    rows = rows.select(self.columns) if self.columns else rows
                     numbers = np.arange(rows.num_rows) + reading.lines
                     reading.lines += rows.num_rows
                     yield self.batch(rows, numbers, first)
 
     def batch(self, rows: Any, numbers: Numbers, first: int) -> Batch:
-        return Batch(numbers + first, rows.to_struct_array(), numbers)
+        values = rows.to_struct_array()
+        # Columns named 0, 1 and so on, as pandas may write them, would pass for a tuple.
+        return Batch(
+            numbers + first, values.to_pylist() if is_tuple(values.type) else values, numbers
+        )
+
+    def folder_columns(self, piece: Piece) -> dict[str, Any]:
+        """Hive, Spark and pandas keep a column that they partition by in folders `name=value`."""
+        found = (folder.partition("=") for folder in piece.file.url.split("/")[:-1])
+        return {
+            unquote(name): pa.scalar(None if value == _HIVE_NULL else unquote(value), pa.string())
+            for name, equals, value in found
+            if name and equals
+        }
+
+
+def _batch_rows(file: Any, group: int, columns: Sequence[str] | None) -> int:
+    """The metadata has the size of rows as they are encoded, which can be a thousandth of it."""
+    about = file.metadata.row_group(group)
+    if not about.num_rows:
+        return 1
+    probe = next(file.iter_batches(32, [group], columns, use_threads=False))
+    row_bytes = max(probe.nbytes / probe.num_rows, about.total_byte_size / about.num_rows, 1)
+    return int(min(max(BATCH_BYTES / row_bytes, 1), BATCH_ROWS))

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mr_dask.errors import brief, printable
+from mr_dask.errors import BadRecord, brief, printable
 from mr_dask.records import columns
 from mr_dask.records.arrays import Array, Numbers, Spans, take, to_arrow
+from mr_dask.records.inference import infer, plain
 from mr_dask.records.pairs import Pairs
 
 
@@ -68,7 +69,12 @@ def _column(raw: Any) -> Array:
 
 
 def _for_users(raw: Any) -> Array:
-    return columns.infer(raw) if isinstance(raw, list) else columns.plain(_column(raw))
+    try:
+        return (
+            infer(raw, sparse=True) if isinstance(raw, list) else plain(_column(raw), sparse=True)
+        )
+    except BadRecord as error:
+        raise BadRecord(f"{error}. Unlike `map_batch`, `map` takes any values", error.row) from None
 
 
 def _items(raw: Any) -> list[Any]:

@@ -9,7 +9,6 @@ import pickle
 import struct
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date, datetime
-from numbers import Real
 from operator import itemgetter
 from types import NoneType
 from typing import Any
@@ -17,7 +16,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mr_dask.errors import BadRecord, brief
 from mr_dask.records.arrays import Array, Spans, is_text, take, text_array, to_arrow, to_numpy
 from mr_dask.records.pickling import dumps
 
@@ -111,7 +109,8 @@ def to_python(column: Array) -> list[Any]:
             valid = column.is_valid().to_pylist()
             return [row if there else None for row, there in zip(rows, valid, strict=True)]
         return list(rows)
-    items: list[Any] = column.to_pylist()
+    has_map = pa.types.is_nested(column.type) and "map<" in str(column.type)
+    items: list[Any] = column.to_pylist(maps_as_pydicts="strict" if has_map else None)
     return items
 
 
@@ -198,51 +197,3 @@ def from_arrow(array: Array) -> Array:
 
 def _rows_or_null(array: Array) -> Array:
     return pa.array(np.arange(len(array)), mask=to_numpy(array.is_null()))
-
-
-def plain(column: Array) -> Array:
-    """A column with no pickles in it, for Parquet and for `map_batch`.
-
-    Integers among floats become floats where that is exact. Any other mix is a `BadRecord`.
-    """
-    if is_tuple(column.type) and OBJECT in leaf_types(column.type):
-        return tuples([plain(field) for field in column.flatten()])
-    return infer(to_python(column)) if column.type == OBJECT else column
-
-
-def infer(items: list[Any]) -> Array:
-    present = [(row, x) for row, x in enumerate(items) if x is not None]
-    if not present:
-        return pa.nulls(len(items))
-    first = present[0][1]
-    if all(isinstance(x, tuple) and 0 < len(x) == len(first) for _, x in present):
-        fields = [infer([x and x[i] for x in items]) for i in range(len(first))]
-        names = [str(i) for i in range(len(first))]
-        return pa.StructArray.from_arrays(fields, names, mask=pa.array([x is None for x in items]))
-    family = _family(first)
-    for row, x in present:
-        if _family(x) != family:
-            raise BadRecord(f"{brief(x)} and {brief(first)} do not fit one column", row)
-    try:
-        return from_arrow(pa.array(items))
-    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
-        row, error = _first_misfit(items)
-        raise BadRecord(f"{brief(items[row])} does not fit its column ({error})", row) from None
-
-
-def _family(value: Any) -> type:
-    if isinstance(value, Real) and not isinstance(value, bool):
-        return Real
-    return next((kind for kind in (str, bytes) if isinstance(value, kind)), type(value))
-
-
-def _first_misfit(items: list[Any]) -> tuple[int, Exception | None]:
-    low, high, reason = 0, len(items), None
-    while low < high:
-        middle = (low + high) // 2
-        try:
-            pa.array(items[: middle + 1])
-            low = middle + 1
-        except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
-            high, reason = middle, error
-    return low, reason

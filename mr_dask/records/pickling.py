@@ -9,6 +9,7 @@ import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
@@ -46,6 +47,20 @@ def _resolve(token: str) -> type:
     return _current.get().by_token[token]
 
 
+def _name_of(cls: type) -> tuple[Any, ...]:
+    return cls.__module__, cls.__qualname__, getattr(cls, "_fields", None)
+
+
+_pickled_class = lru_cache(cloudpickle.dumps)
+_unpickled_class = lru_cache(pickle.loads)
+
+
+def _namesake(name: tuple[Any, ...], pickled: bytes) -> Any:
+    """For a Bag's items, which Dask made: the task's own copy of their class, if it has one."""
+    copies = [cls for cls in _current.get(_NONE).tokens if _name_of(cls) == name]
+    return copies[0] if len(copies) == 1 else _unpickled_class(pickled)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, classes: Classes) -> None:
         self._classes, self._stream = classes, io.BytesIO()
@@ -62,7 +77,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         classes = self._classes
-        if obj is _resolve or not isinstance(obj, type | FunctionType):
+        if obj is _resolve or obj is _namesake or not isinstance(obj, type | FunctionType):
             return NotImplemented
         if isinstance(obj, type):
             if classes.learns and obj not in classes.tokens:
@@ -70,12 +85,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 classes.by_token[token_of(obj)] = obj
             if obj in classes.tokens:
                 return _resolve, (classes.tokens[obj],)
+            if classes is _NONE and obj.__module__ != "builtins":
+                return _namesake, (_name_of(obj), _pickled_class(obj))
         return super().reducer_override(obj)
 
 
 def dumps(value: object) -> bytes:
     classes = _current.get(_NONE)
-    if not classes.learns and type(value) not in classes.awkward:
+    if classes is not _NONE and not classes.learns and type(value) not in classes.awkward:
         try:
             return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
         except (pickle.PicklingError, AttributeError):

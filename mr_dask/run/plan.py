@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import ItemsView, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
@@ -69,6 +69,8 @@ def make_plan(spec: JobSpec, inputs: Any) -> Plan:
     for number, given in enumerate(_merged(list(_flattened(inputs)))):
         data, classes = given.path, Classes(learns=True)
         form: Format = memory.InMemory()
+        if not isinstance(data, _Paths) and (given.format or given.options):
+            raise TypeError("only an Input of paths has a format")
         if isinstance(data, Result):
             form, files[number], classes = data.stored()
             plan.results.append(data)
@@ -80,7 +82,9 @@ def make_plan(spec: JobSpec, inputs: Any) -> Plan:
             files[number] = list_files(data, spec.settings.recursive, plan.notes.append)
         else:
             with classes.in_use():
-                ready[number] = [(piece,) for piece in _in_memory(data, spec.settings.split_size)]
+                ready[number] = [
+                    (piece,) for piece in _in_memory(data, spec.settings.split_size)
+                ] or [()]
         encoding = given.encoding or spec.settings.encoding
         own = tuple(classes.by_token.values())
         plan.sources.append(Source(form, given.mapper or spec.mapper, encoding, own))
@@ -101,7 +105,7 @@ class _Paths(list[Any]):
 def _flattened(inputs: Any, outer: Input | None = None) -> Iterator[Input]:
     if isinstance(inputs, Input):
         yield from _flattened(inputs.path, inputs)
-    elif isinstance(inputs, list | tuple | Iterator):
+    elif isinstance(inputs, list | tuple | Iterator | ItemsView):
         items = list(inputs)
         if not items:
             raise JobRefused("The list of inputs is empty.")

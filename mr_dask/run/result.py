@@ -14,6 +14,7 @@ from mr_dask.formats import parts
 from mr_dask.formats.base import Format, Piece, Reading
 from mr_dask.formats.parts.naming import named
 from mr_dask.records import Array, Pairs, columns
+from mr_dask.records.inference import plain
 from mr_dask.records.pickling import Classes
 from mr_dask.tasks.load import Load
 
@@ -105,7 +106,7 @@ class Result:
         """All pairs as a `pyarrow.Table`. Its columns are "key" and "value", or the job's."""
         with self._classes.in_use():
             try:
-                return pa.table({name: columns.plain(a) for name, a in self._columns().items()})
+                return pa.table({name: plain(a) for name, a in self._columns().items()})
             except BadRecord as error:
                 raise JobFailed(f"{error}. `to_pandas` takes any value.") from None
 

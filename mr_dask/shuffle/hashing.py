@@ -69,7 +69,11 @@ def hash_keys(keys: Array) -> Numbers:
 
 
 def hash_key(key: Any) -> int:
-    """The same for one Python object. It raises `BadRecord` for what cannot be a key."""
+    """A key's hash, from 0 to 2**32 - 1. Unlike Python's, it is the same in every process.
+
+    >>> hash_key("a"), hash_key(-1), hash_key(1) == hash_key(1.0)
+    (128, 4294967295, True)
+    """
     if isinstance(key, str | bytes):
         data = key.encode(errors="surrogatepass") if isinstance(key, str) else key
         return _chain(memoryview(data).cast("b"), 1)
@@ -120,6 +124,10 @@ def to_reducers(hashes: Numbers, reducers: int) -> Numbers:
 
 def check_keys(keys: Array) -> None:
     """Raise `BadRecord`, with its row, for the first thing that cannot be a key."""
+    if 0 < keys.null_count < len(keys):
+        row, other = (int(to_numpy(which).argmax()) for which in (keys.is_null(), keys.is_valid()))
+        shown = brief(columns.item(keys, other))
+        raise BadRecord(f"the keys None and {shown} cannot be compared, so cannot be sorted", row)
     for leaf in columns.leaves(keys):
         if leaf.type == pa.float64() and not leaf.null_count:
             if not np.isnan(to_numpy(leaf)).any():

@@ -1,6 +1,7 @@
 """The order of keys: text by UTF-8 bytes, numbers by value, tuples field by field."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cmp_to_key
 from itertools import pairwise
 from typing import Any
@@ -43,7 +44,9 @@ class Ordering:
             return chunk
         keys = self.group_keys(chunk.first_keys)
         if _needs_python(keys):
-            changes = np.array([a != b for a, b in pairwise(to_python(keys))], bool)
+            changes = np.array(
+                [a != b for a, b in pairwise(map(_by_instant, to_python(keys)))], bool
+            )
         else:
             changes = np.zeros(len(keys) - 1, bool)
             for leaf in columns.leaves(keys):
@@ -60,17 +63,19 @@ class Ordering:
         return columns.from_python([self.group_key(key) for key in to_python(keys)])
 
     def group_key(self, key: Any) -> Any:
-        return key if self.group_by is None else tuple(key[: self.group_by])
+        return _by_instant(key if self.group_by is None else tuple(key[: self.group_by]))
 
     def comparable(self, key: Any) -> Any:
         """Something that Python orders as this orders `key`."""
+        key = _by_instant(key)
         if isinstance(self.order, tuple) and isinstance(key, tuple):
             return tuple(_Reversed(x) if self._descends(i) else x for i, x in enumerate(key))
         return _Reversed(key) if self._descends(0) else key
 
     def before(self, first: Any, second: Any) -> bool:
         try:
-            return bool(first != second and self.comparable(first) < self.comparable(second))
+            one, other = self.comparable(first), self.comparable(second)
+            return bool(one != other and one < other)
         except TypeError:
             raise JobFailed(
                 f"The keys {brief(first)} and {brief(second)} cannot be compared, so they "
@@ -120,7 +125,7 @@ class Ordering:
         return sort_codes(ranks[codes], count)
 
     def _sort_objects(self, keys: list[Any]) -> tuple[Numbers, Numbers]:
-        comparables = keys if self.order is None else list(map(self.comparable, keys))
+        comparables = list(map(self.comparable, keys))
         try:
             order = sorted(range(len(keys)), key=comparables.__getitem__)
         except TypeError:
@@ -128,8 +133,15 @@ class Ordering:
             compare = cmp_to_key(lambda a, b: -self.before(keys[a], keys[b]))  # type: ignore[call-overload]
             order = sorted(range(len(keys)), key=compare)
         return np.array(order), starts_of(
-            np.array([keys[a] != keys[b] for a, b in pairwise(order)])
+            np.array([comparables[a] != comparables[b] for a, b in pairwise(order)])
         )
+
+
+def _by_instant(key: Any) -> Any:
+    """Python compares the times of one zone by the clock, which goes back in autumn."""
+    if isinstance(key, tuple):
+        return tuple(map(_by_instant, key))
+    return key.astimezone(UTC) if isinstance(key, datetime) and key.tzinfo else key
 
 
 @dataclass(frozen=True, slots=True)

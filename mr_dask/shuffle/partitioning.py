@@ -1,15 +1,19 @@
 """Which reducer gets a key."""
 
+import dis
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from mr_dask.api import JobSpec, TotalOrder
+from mr_dask.api.steps import is_ours
 from mr_dask.errors import BadRecord
 from mr_dask.records import Array, Numbers, Pairs, Sorted, columns, take, to_numpy, to_python
+from mr_dask.records.inference import plain
 from mr_dask.shuffle.hashing import hash_keys, to_reducers
 from mr_dask.shuffle.ordering import Ordering
 
@@ -31,7 +35,9 @@ class Placement:
         if isinstance(partitioner, TotalOrder):
             return self._ranges(self.ordering.group_keys(keys))
         if partitioner is not None:
-            return _checked(partitioner.partition_batch(keys, reducers), keys, reducers)
+            _refuse_pythons_hash(partitioner.partition, keys)
+            given = keys if is_ours(partitioner.partition_batch) else plain(keys)
+            return _checked(partitioner.partition_batch(given, reducers), keys, reducers)
         if reducers == 1:
             return np.zeros(len(keys), np.int32)
         return to_reducers(hash_keys(self.ordering.group_keys(keys)), reducers)
@@ -46,6 +52,19 @@ class Placement:
 
             firsts.append(bisect_left(range(len(keys)), True, firsts[-1], key=is_past))
         return np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(keys)))
+
+
+def _refuse_pythons_hash(partition: Any, keys: Array) -> None:
+    numbers = (pa.int64(), pa.float64(), pa.bool_())
+    if not hasattr(partition, "__code__") or all(
+        k in numbers for k in columns.leaf_types(keys.type)
+    ):
+        return
+    loaded = (op.argval for op in dis.get_instructions(partition) if op.opname == "LOAD_GLOBAL")
+    if "hash" in loaded and "hash" not in partition.__globals__:
+        raise BadRecord(
+            "Python's hash of text differs from worker to worker: use mr_dask.hash_key", 0
+        )
 
 
 def _checked(answers: object, keys: Array, reducers: int) -> Numbers:

@@ -1,4 +1,4 @@
-"""Stable sorts of one column. Each gives the rows in order, and where each group of equals starts."""
+"""Stable sorts of one column. Each gives the rows in order, and where each group starts."""
 
 from math import isqrt
 

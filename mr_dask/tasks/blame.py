@@ -22,6 +22,8 @@ def reason_of(error: BaseException) -> str:
     text = printable(str(error), limit=600)
     if isinstance(error, BadRecord):
         return text
+    if isinstance(error, TypeError) and "'Values'" in text:
+        text += ". `values` streams past: use values = list(values)"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 

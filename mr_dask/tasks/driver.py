@@ -89,8 +89,11 @@ class Driver:
     def hook(self, method: str) -> None:
         """Call `setup` or `cleanup`."""
         with self.calling(method):
-            if (pairs := getattr(self.step, method)(self.context)) is not None:
-                self.write_all(pairs)
+            self.write_any(getattr(self.step, method)(self.context))
+
+    def write_any(self, pairs: Any) -> None:
+        if pairs is not None:
+            self.write_all(pairs)
 
     def per_record(self, method: str) -> tuple[Callable[..., Any], bool]:
         """The step's `map` or `reduce`, and whether the context is its third argument."""

@@ -47,7 +47,7 @@ class Mapping(Driver):
         try:
             if method == "map_stream":
                 with self.calling(method):
-                    self.step.map_stream(self.guarded(batches), self.context)
+                    self.write_any(self.step.map_stream(self.guarded(batches), self.context))
             else:
                 feed = self._by_record() if method == "map" else self._by_batch
                 for batch in batches:
@@ -96,6 +96,8 @@ class Mapping(Driver):
         def feed(batch: Batch) -> None:
             for start in range(0, len(batch), OBJECT_ROWS):
                 call(batch, *batch.take(slice(start, start + OBJECT_ROWS)).records())
+            if self._allowed:
+                self._leave_out_unwritable(batch)
             self.flush()
 
         def call(batch: Batch, keys: list[Any], values: list[Any]) -> None:
@@ -114,6 +116,15 @@ class Mapping(Driver):
                     self.take_back()
 
         return feed
+
+    def _leave_out_unwritable(self, batch: Batch) -> None:
+        """Skip the records whose pairs are bad, such as a NaN for an aggregate."""
+        self.check()
+        bad = self.context.outbox.misfits(self._validate)
+        for record in sorted(bad):
+            self._leave_out(batch, record, bad[record])
+        for outbox in self.context.outboxes() if bad else ():
+            outbox.drop(list(bad))
 
     def _by_batch(self, batch: Batch) -> None:
         if self._attempt.careful:

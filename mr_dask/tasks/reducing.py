@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NoReturn
 
@@ -9,10 +10,11 @@ import numpy as np
 
 from mr_dask.api import Aggregate, Context
 from mr_dask.api.context import Skip
-from mr_dask.api.steps import Groups, entry_point
+from mr_dask.api.steps import Groups, entry_point, is_ours
 from mr_dask.config import OBJECT_ROWS
 from mr_dask.errors import BadRecord, brief
 from mr_dask.records import Array, Pairs, Sorted, columns, to_python
+from mr_dask.records.inference import plain
 from mr_dask.tasks import blame
 from mr_dask.tasks.driver import Driver
 
@@ -36,7 +38,9 @@ class Values:
 
 
 def _refuse_second_pass() -> NoReturn:
-    raise RuntimeError("`values` can be read only once. For two passes, use values = list(values)")
+    raise RuntimeError(
+        "`values` can be read only once, and only during its call. Use values = list(values)"
+    )
 
 
 @contextmanager
@@ -73,7 +77,8 @@ class Reducing(Driver):
             self._by_key(self.guarded(_in_slices(chunks)))
         else:
             with self.calling("reduce_stream"):
-                self.step.reduce_stream(self.guarded(chunks), self.context)
+                given = chunks if is_ours(self.step.reduce_stream) else map(_unpickled, chunks)
+                self.write_any(self.step.reduce_stream(self.guarded(given), self.context))
         self._keys = []
         self.hook("cleanup")
 
@@ -118,6 +123,7 @@ class Reducing(Driver):
 
         while following is not None:
             chunk, later = following, continued()
+            over: list[bool] = []
             self._keys = to_python(chunk.first_keys)
             items, starts = to_python(chunk.values), chunk.starts.tolist()
             ends = [*starts[1:], None]
@@ -128,7 +134,7 @@ class Reducing(Driver):
                 marks.append(len(written))
                 values = Values()
                 if end is None:
-                    values.rest = chain(items[start:], chain.from_iterable(later))
+                    values.rest = chain(items[start:], chain.from_iterable(later), _unless(over))
                 else:
                     values.rest = iter(items[start:end])
                 try:
@@ -143,7 +149,9 @@ class Reducing(Driver):
                         raise self._failure_at(key, error) from None
                     self.count_skip(error)
                     self.take_back()
+                values.rest = None
             self.flush()
+            over.append(True)
             for _ in later:
                 pass
 
@@ -154,6 +162,18 @@ class Reducing(Driver):
         if record < 0 or not self._keys:
             return super().unwritable(record, error)
         return self._failure_at(self._keys[record], error)
+
+
+def _unless(over: list[bool]) -> Iterator[Any]:
+    """Ends a key's values. If its call is over, the engine has moved on and some are missing."""
+    if over:
+        _refuse_second_pass()
+    yield from ()
+
+
+def _unpickled(chunk: Sorted) -> Sorted:
+    pairs = chunk.unsorted
+    return replace(chunk, unsorted=Pairs(plain(pairs.keys), plain(pairs.values)))
 
 
 def _in_slices(chunks: Iterable[Sorted]) -> Iterator[Sorted]:

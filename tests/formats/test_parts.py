@@ -1,6 +1,7 @@
 import datetime
 import decimal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -121,6 +122,12 @@ def test_parquet_types_widen_within_and_across_parts(split_size, here):
         [datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1, 12)],
         [2**70],
         [{1: 2}],
+        [{"x": 1}, {"y": 2}],
+        [{"a": 1.5}, {"a": True}],
+        [["a", b"b"]],
+        [{1, 2}],
+        [datetime.datetime(2020, 1, 1), datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)],
+        [datetime.time(5, tzinfo=datetime.UTC)],
     ],
 )
 @pytest.mark.parametrize("split_size", [1, 1000])
@@ -157,3 +164,21 @@ def test_a_result_whose_output_was_replaced_is_not_read(here):
     run(COPY, [("b", "text")], "out", overwrite=True)
     with pytest.raises(JobFailed, match="changed"):
         list(first)
+
+
+def test_text_holds_all_of_an_array_and_nothing_that_changes_from_run_to_run(here):
+    values = [np.arange(2000), [np.float64(1 / 3), {"k": {"b", "a"}}, (1,)]]
+    run(COPY, list(enumerate(values)), "out")
+    expected = f"0\t{list(range(2000))}\n1\t[{1 / 3}, {{'k': {{'a', 'b'}}}}, (1,)]\n"
+    assert parts("out") == {"part-m-00000": expected.encode()}
+    with pytest.raises(JobFailed, match="no whole text"):
+        run(COPY, [(0, [object()])], "other")
+
+
+def test_parquet_keeps_lists_records_and_maps(here):
+    values = [{"a": [1.5, None], "b": (1, "x")}, None, {"a": [], "b": (2, None)}]
+    stored = run(PARQUET, list(enumerate(values)), "records").to_arrow()["value"].to_pylist()
+    assert [row and row["a"] for row in stored] == [[1.5, None], None, []]
+    stripes = [("a", {"x": 1}), ("b", {"y": 2})]
+    job = PARQUET.replace(columns={"word": str, "near": pa.map_(pa.string(), pa.int64())})
+    assert list(run(job, stripes, "stripes")) == stripes

@@ -219,3 +219,21 @@ def test_parquet_is_split_by_row_group_and_gives_the_columns_asked_for(here):
     write(here / "in.parquet", "text")
     with pytest.raises(JobFailed, match=r"^in.parquet cannot be read as Parquet"):
         values(source)
+
+
+def test_parquet_has_the_columns_that_its_folders_name(here):
+    table = pa.table({"0": [1, 2], "place": ["a b/c", None]})
+    pq.write_to_dataset(table, "in", partition_cols=["place"])
+    rows = values(Input("in", format="parquet"), recursive=True)
+    assert sorted(rows, key=str) == table.to_pylist()
+    only_zero = Input("in", format="parquet", columns=["0"])
+    assert sorted(values(only_zero, recursive=True), key=str) == [{"0": 1}, {"0": 2}]
+
+
+def test_parquet_that_expands_comes_in_small_batches(here):
+    class Sizes(Mapper):
+        def map_batch(self, batch, context):
+            context.write(None, batch.values.nbytes)
+
+    pq.write_table(pa.table({"a": ["x" * 30_000] * 1000}), "in")
+    assert max(size for _, size in run(Job(Sizes), Input("in", format="parquet"))) < 3_000_000

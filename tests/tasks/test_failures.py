@@ -150,3 +150,21 @@ def test_the_users_except_cannot_hide_a_failed_write(here):
 def test_a_job_that_wrote_nothing_says_so():
     result = run(Job(lambda key, value: None), [(0, 0), (1, 1)])
     assert result.notes == ("The job read 2 records and wrote none.",)
+
+
+def test_a_record_whose_pair_is_bad_can_be_skipped(here):
+    def mapper(key, value, context):
+        context.write("seen", 1)
+        context.write_to("side", value, None)
+        context.write("sum", float(value))
+
+    write(here / "in", "1\nnan\n2\nnan\nx\n4\n")
+    result = run(Job(mapper, Sum()), "in", "out", skip_bad_records=3)
+    assert dict(result) == {"seen": 3, "sum": 7.0}
+    assert [value for value, _ in result.side_output("side")] == ["1", "2", "4"]
+
+
+def test_a_stray_none_among_keys_names_its_line(here):
+    write(here / "in", "a\n\nb\n")
+    with pytest.raises(JobFailed, match="in:2: the keys None and 'a' cannot be compared"):
+        run(Job(lambda key, value: [(value or None, 1)]), "in")

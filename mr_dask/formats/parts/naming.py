@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from mr_dask.errors import BadRecord, brief
 from mr_dask.records import Array, Pairs, columns, to_python
+from mr_dask.records.inference import plain, same
 
 Columns = Mapping[str, Any] | None
 DEFAULT_COLUMNS = {"key": None, "value": None}
@@ -56,10 +57,12 @@ def _fields(pairs: Pairs, names: Columns) -> tuple[list[Array], Shape]:
             return leaves, Shape(*(None if side is None else _nesting(side.type) for side in kept))
     if len(names) == 2:
         return [pairs.keys, pairs.values], WHOLE
+    counts = [sum(len(x) if isinstance(x, tuple) else 1 for x in pair) for pair in pairs]
+    row = next((row for row, count in enumerate(counts) if count != len(names)), 0)
     raise BadRecord(
-        f"{brief(next(iter(pairs.slice(0, 1))))} does not fit the {len(names)} columns "
-        f"{list(names)}: each field of the key and the value needs a name",
-        0,
+        f"{brief(next(iter(pairs.slice(row, row + 1))))} does not fit the {len(names)} columns "
+        f"{list(names)}: write one field for each, with None for any that is missing",
+        row,
     )
 
 
@@ -98,9 +101,12 @@ def _fitted(column: Array, name: str, kind: Any) -> Array:
 def convert(column: Array, kind: Any) -> Array:
     """A column in another type. It raises `ValueError` if that would change what a value means."""
     try:
-        if column.type == columns.OBJECT and (pa.types.is_decimal(kind) or pa.types.is_map(kind)):
-            return pa.array(to_python(column), kind)
-        column = columns.plain(column)
+        if column.type == columns.OBJECT and _needs_no_inference(kind):
+            result = pa.array(items := to_python(column), kind)
+            if not all(map(same, to_python(result), items)):
+                raise ValueError(f"a value would change as {kind}")
+            return result
+        column = plain(column)
         if column.null_count == len(column):
             return pa.nulls(len(column), kind)
         if not _alike(column.type, kind):
@@ -116,6 +122,12 @@ def convert(column: Array, kind: Any) -> Array:
     return result
 
 
+def _needs_no_inference(kind: Any) -> bool:
+    """Types for what Arrow would not infer: huge integers, and dicts whose keys differ."""
+    is_record = pa.types.is_struct(kind) and not columns.is_tuple(kind)
+    return bool(is_record or pa.types.is_map(kind) or pa.types.is_decimal(kind))
+
+
 def _alike(source: Any, target: Any) -> bool:
     """Arrow also casts "007" to 7, True to 1 and a struct to some of its fields."""
     types = pa.types
@@ -124,9 +136,10 @@ def _alike(source: Any, target: Any) -> bool:
     if types.is_dictionary(target):
         return _alike(source, target.value_type)
     if types.is_struct(source) and types.is_struct(target):
-        if columns.is_tuple(source) and source.num_fields != target.num_fields:
-            return False
-        return all(f.name in target.names and _alike(f.type, target[f.name].type) for f in source)
+        named_alike = set(source.names) == set(target.names)
+        return named_alike and all(_alike(f.type, target[f.name].type) for f in source)
+    if bool(getattr(source, "tz", None)) != bool(getattr(target, "tz", None)):
+        return False
     if hasattr(source, "value_type") and hasattr(target, "value_type"):
         return _alike(source.value_type, target.value_type)
     families = (

@@ -11,13 +11,15 @@ import pyarrow.parquet as pq
 from mr_dask import storage
 from mr_dask.config import MB
 from mr_dask.errors import BadRecord, JobFailed
+from mr_dask.formats.base import Piece
 from mr_dask.formats.parquet import Parquet
 from mr_dask.formats.parts.base import Part
 from mr_dask.formats.parts.naming import DEFAULT_COLUMNS, WHOLE, Columns, Shape, convert, named
-from mr_dask.records import Batch, Numbers, Pairs, columns
+from mr_dask.records import Batch, Numbers, Pairs
+from mr_dask.records.inference import plain
 
 _ROW_GROUP_BYTES = 16 * MB
-_REMEDY = "Write one type, or give it with `columns`"
+_REMEDY = "Write one type, or give it with `columns` (for dicts, pyarrow.map_)"
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class ParquetWriter:
         arrays, shape = named(pairs, self._names)
         kinds = self._names or DEFAULT_COLUMNS
         try:
-            table = pa.table({n: a if kinds[n] else columns.plain(a) for n, a in arrays.items()})
+            table = pa.table({n: a if kinds[n] else plain(a) for n, a in arrays.items()})
             schema = _widened([self._schema, table.schema])
             if schema != self._schema:
                 self._end_file()
@@ -161,6 +163,9 @@ class StoredParquet(Parquet):
         if len(shapes) > 1:
             raise JobFailed("This output's keys have several lengths. Read it with pandas.")
         return cls(shape=shapes.pop())
+
+    def folder_columns(self, piece: Piece) -> dict[str, Any]:
+        return {}
 
     def batch(self, rows: Any, numbers: Numbers, first: int) -> Batch:
         pairs = self.shape.pairs(rows.columns)

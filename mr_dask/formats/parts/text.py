@@ -1,6 +1,7 @@
 """Text parts: `key TAB value NEWLINE`."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -66,16 +67,40 @@ def as_text(column: Array) -> Array:
             texts.append(None if value is None else _field(value))
         except UnicodeEncodeError:
             raise BadRecord(f"{brief(value)} is not Unicode text", row) from None
+        except BadRecord as error:
+            raise BadRecord(str(error), row) from None
     return from_python(texts).cast(pa.binary())
 
 
 def _field(value: Any) -> bytes:
     if isinstance(value, tuple):
         return b"\t".join(b"" if field is None else _field(field) for field in value)
+    return bytes(value) if isinstance(value, bytes) else _whole(value, str).encode()
+
+
+def _whole(value: Any, show: Callable[[Any], str] = repr) -> str:
+    """As Python prints it, but with nothing left out, and the same in every process."""
+    kind = type(value)
+    if kind in columns.ATOMS:
+        return show(value)
+    if isinstance(value, np.generic):
+        return show(value.item()) if isinstance(value, np.character) else str(value)
+    if hasattr(value, "tolist"):
+        return _whole(value.tolist())
+    if kind is list:
+        return f"[{', '.join(map(_whole, value))}]"
+    if kind is tuple:
+        return f"({', '.join(map(_whole, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_whole(k)}: {_whole(v)}" for k, v in value.items()) + "}"
     if isinstance(value, set | frozenset) and value:
-        # Python lists a set of strings in another order in each process.
-        return ("{" + ", ".join(sorted(map(repr, value))) + "}").encode()
-    return bytes(value) if isinstance(value, bytes) else str(value).encode()
+        return "{" + ", ".join(sorted(map(_whole, value))) + "}"
+    text = show(value)
+    if hasattr(value, "shape") or re.search(r" at 0x[0-9a-fA-F]+>", text):
+        raise BadRecord(
+            f"a {kind.__name__} has no whole text: write its fields, or give it __str__"
+        )
+    return text
 
 
 def _floats(column: Array) -> Array:
