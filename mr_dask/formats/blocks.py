@@ -24,10 +24,10 @@ _MAX_LINES = 2**17
 _STATEFUL = re.compile("iso2022|hz|utf-7|.*escape|idna|punycode")
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
 }
 
 # What does not decode becomes a lone surrogate, which is no UTF-8, so one check finds its line.
@@ -105,13 +105,14 @@ def whole_lines(stream: Any, length: int | None = None, hint: int = MB) -> Itera
 class _Utf8Stream(io.RawIOBase):
     """A stream in another encoding, read as UTF-8."""
 
-    def __init__(self, stream: Any, encoding: str) -> None:
-        self._stream, self._ready = stream, io.BytesIO()
+    def __init__(self, stream: Any, piece: Piece, encoding: str) -> None:
+        self._stream, self._ready, self._head = stream, io.BytesIO(), stream.read(512)
+        check_head(piece, self._head, encoding)
         self._decoder = codecs.getincrementaldecoder(encoding)(_MARK)
 
     def readinto(self, buffer: Any) -> int:
         while not (count := self._ready.readinto(buffer)):
-            data = self._stream.read(MB)
+            data, self._head = self._head or self._stream.read(MB), b""
             text = self._decoder.decode(data, final=not data)
             if not data and not text:
                 break
@@ -127,7 +128,7 @@ def raw_blocks(piece: Piece, encoding: str) -> Iterator[tuple[int, bytearray]]:
             offset = line_start_after(stream, piece.start) if piece.start else 0
             length = 0 if offset > piece.end else line_start_after(stream, piece.end) - offset
             stream.seek(offset)
-        source = stream if _keeps_line_ends(encoding) else _Utf8Stream(stream, encoding)
+        source = stream if _keeps_line_ends(encoding) else _Utf8Stream(stream, piece, encoding)
         for block in whole_lines(source, length, piece.size):
             yield offset, block
             offset += len(block)
@@ -147,14 +148,14 @@ def read_blocks(piece: Piece, reading: Reading, decode: bool = True) -> Iterator
                 raise LineTooLong
             block = Block(lines, lines.starts + offset, np.arange(len(lines)) + reading.lines)
             reading.lines += len(lines)
-            if offset == 0:
-                if decode:
-                    check_head(piece, bytes(raw[:512]), encoding)
-                if raw.startswith(codecs.BOM_UTF8) and len(raw) == 3:
-                    continue
-                lines.starts[0] = 3 * raw.startswith(codecs.BOM_UTF8)
+            if offset == 0 and decode and _keeps_line_ends(encoding):
+                check_head(piece, bytes(raw[:512]), encoding)
             if decode:
                 block = _decoded(block, raw, reading)
+            if offset == 0 and block.lines.data[:3].tobytes() == codecs.BOM_UTF8:
+                if len(block.lines.data) == 3:
+                    continue
+                np.maximum(block.lines.starts[:1], 3, out=block.lines.starts[:1])
             for start in range(0, len(block.lines), _MAX_LINES):
                 yield block[start : start + _MAX_LINES]
     except LineTooLong:
@@ -177,14 +178,19 @@ def no_byte_order(piece: Piece, encoding: str, error: UnicodeError) -> JobFailed
 def check_head(piece: Piece, head: bytes, encoding: str) -> None:
     """Fail if a file's first bytes show that it is not text in this encoding."""
     refuse_binary(piece, head)
-    if not _keeps_line_ends(encoding):
-        return
     marked = next((name for mark, name in _MARKS.items() if head.startswith(mark)), encoding)
-    if marked != encoding:
+    if marked == "utf-32-le" and not _is_utf32(head, encoding):
+        marked = "utf-16-le"  # Its mark, and then a NUL.
+    if encoding not in (marked, marked := marked.removesuffix("-le").removesuffix("-be")):
         raise JobFailed(
             f"{piece.name}:1: the file starts with the byte order mark of {marked}, but is "
             f"read as {encoding}. Use --encoding {marked}."
         )
+
+
+def _is_utf32(head: bytes, encoding: str) -> bool:
+    text = head.decode("utf-32", "replace")
+    return encoding.startswith("utf-32") or ("\ufffd" not in text and bool(text.strip("\0")))
 
 
 def _decoded(block: Block, raw: bytearray, reading: Reading) -> Block:

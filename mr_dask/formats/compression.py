@@ -1,6 +1,7 @@
 """Compressed files, known by their endings, and input files as streams of their content."""
 
 import bz2
+import io
 import lzma
 import re
 import zlib
@@ -11,7 +12,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from mr_dask import storage
-from mr_dask.config import CODECS
+from mr_dask.config import CODECS, MB
 from mr_dask.errors import JobFailed
 from mr_dask.formats.base import Piece
 
@@ -22,6 +23,8 @@ _SIGNATURES = {
     rb"PAR1\x15": "a Parquet file. Read it with format='parquet' (--input-format parquet)",
     rb"%PDF-\d\.\d\r?\n?%[\x80-\xff]": "a PDF file",
     rb"SEQ[\x04-\x06]": "a Hadoop SequenceFile. Convert it with Hadoop's `fs -text`",
+    rb"SQLite format 3\x00|Obj\x01|ARROW1\x00\x00": "a database, an Avro file or an Arrow file",
+    rb"\x04\x22\x4d\x18": "lz4 data. Unpack it",
     rb"\x1f\x8b\x08": "gzip data. Give it the ending .gz",
     rb"BZh[1-9]1AY&SY": "bzip2 data. Give it the ending .bz2",
     rb"\xfd7zXZ\x00": "xz data. Give it the ending .xz",
@@ -41,6 +44,31 @@ def refuse_binary(piece: Piece, head: bytes) -> None:
             raise JobFailed(f"{piece.name} is not text but {what}.")
 
 
+class _Xz(io.RawIOBase):
+    """`lzma.open` ends without a word at a later stream whose start is damaged."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self._decoder = stream, lzma.LZMADecompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            data = b""
+            if self._decoder.eof:
+                data = self._decoder.unused_data
+                while not (data := data.lstrip(b"\0")):  # Streams may have padding between them.
+                    if not (data := self._stream.read(MB)):
+                        return 0
+                self._decoder = lzma.LZMADecompressor()
+            elif self._decoder.needs_input and not (data := self._stream.read(MB)):
+                raise EOFError("it ends within a stream")
+            if content := self._decoder.decompress(data, len(buffer)):
+                buffer[: len(content)] = content
+                return len(content)
+
+
 @contextmanager
 def open_input(piece: Piece) -> Iterator[Any]:
     """The file's content. It fails by name if the file is damaged, or is not as it was listed."""
@@ -52,7 +80,7 @@ def open_input(piece: Piece) -> Iterator[Any]:
             if codec and not piece.file.size:
                 raise EOFError("it is empty")
             if codec == "xz":
-                stream = stack.enter_context(lzma.open(stream))
+                stream = io.BufferedReader(_Xz(stream))
             elif codec:
                 # Arrow's gzip codec reads the zlib format too.
                 name = {"bzip2": "bz2", "deflate": "gzip"}.get(codec, codec)

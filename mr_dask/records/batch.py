@@ -13,6 +13,10 @@ from mr_dask.records.inference import infer, plain
 from mr_dask.records.pairs import Pairs
 
 
+class Misfit(BadRecord):
+    """A record that is sound alone, but fits no Arrow array with the others of its batch."""
+
+
 @dataclass(frozen=True)
 class Batch:
     """Some records of one input file. `keys` and `values` are Arrow arrays.
@@ -56,7 +60,10 @@ class Batch:
         text = self.text or self.raw_values
         if isinstance(text, Spans):
             return text.bytes_at(row)
-        (key,), (value,) = self.take(np.array([row])).records()
+        try:
+            (key,), (value,) = self.take(np.array([row])).records()
+        except (ValueError, OverflowError):
+            return "(Python cannot hold it)"
         return f"{brief(key)}, {printable(repr(value), limit=10_000)}"
 
 
@@ -74,7 +81,7 @@ def _for_users(raw: Any) -> Array:
             infer(raw, sparse=True) if isinstance(raw, list) else plain(_column(raw), sparse=True)
         )
     except BadRecord as error:
-        raise BadRecord(f"{error}. Unlike `map_batch`, `map` takes any values", error.row) from None
+        raise Misfit(f"{error}. Unlike `map_batch`, `map` takes any values", error.row) from None
 
 
 def _items(raw: Any) -> list[Any]:

@@ -16,6 +16,7 @@ from mr_dask.errors import BadRecord, JobFailed
 from mr_dask.formats import parts
 from mr_dask.formats.base import Piece, Reading, Split
 from mr_dask.records import Batch, Numbers, Pairs
+from mr_dask.records.batch import Misfit
 from mr_dask.tasks import blame
 from mr_dask.tasks.attempt import Attempt, StartAgain, is_interrupt
 from mr_dask.tasks.driver import Driver
@@ -95,7 +96,7 @@ class Mapping(Driver):
 
         def feed(batch: Batch) -> None:
             for start in range(0, len(batch), OBJECT_ROWS):
-                call(batch, *batch.take(slice(start, start + OBJECT_ROWS)).records())
+                call(batch, *self._objects(batch.take(slice(start, start + OBJECT_ROWS))))
             if self._allowed:
                 self._leave_out_unwritable(batch)
             self.flush()
@@ -116,6 +117,15 @@ class Mapping(Driver):
                     self.take_back()
 
         return feed
+
+    def _objects(self, batch: Batch) -> tuple[list[Any], list[Any]]:
+        """Parquet can hold what Python cannot, such as the year 10000."""
+        try:
+            return batch.records()
+        except (ValueError, OverflowError) as error:
+            for rows in np.array_split(np.arange(len(batch)), 2) if len(batch) > 1 else ():
+                self._objects(batch.take(rows))
+            raise blame.failure(self._place(int(batch.lines[0])), blame.reason_of(error)) from None
 
     def _leave_out_unwritable(self, batch: Batch) -> None:
         """Skip the records whose pairs are bad, such as a NaN for an aggregate."""
@@ -148,6 +158,10 @@ class Mapping(Driver):
             return StartAgain()
         for row, own_error in self._bad_rows(batch):
             return self._failure_at(int(batch.lines[row]), batch.record(row), own_error)
+        if isinstance(error, Misfit) and error.row is not None and error.row < len(batch):
+            return blame.failure(
+                self._place(int(batch.lines[error.row])), error, record=batch.record(error.row)
+            )
         where = f"{self._place(int(batch.lines[0]))} and the {len(batch) - 1} records after it"
         return blame.failure(where, error)
 

@@ -77,6 +77,9 @@ def test_any_split_size_gives_the_records_and_line_numbers_of_the_whole_file(
         ("a\n".encode("utf-16"), "utf-8", 1),
         ("a\n".encode("utf-16-le"), "utf-16", 1),
         ("é\n".encode("utf-8-sig"), "latin-1", 1),
+        ("ab\n".encode("utf-8-sig"), "utf-16-le", 1),
+        ("\ufeffa\n".encode("utf-16-be"), "utf-16-le", 1),
+        ("a\n".encode("utf-32"), "utf-16", 1),
     ],
 )
 @pytest.mark.parametrize("form", ["lines", "whole", "keyvalue"])
@@ -92,7 +95,8 @@ def test_a_compressed_file_is_read_whole_or_fails_by_name(ending, here):
     data = CODECS[ending]("\n".join(lines).encode() + b"\n")
     write(here / f"in{ending}", data * 2)
     assert values(f"in{ending}", split_size=100) == lines * 2
-    for damaged in (data[:-1], data[: len(data) // 2], data + data[:20], b"", b"plain text\n" * 9):
+    cut = (data[:-1], data[: len(data) // 2], data + data[:20], b"")
+    for damaged in (*cut, data + b"Z" + data[1:], b"plain text\n" * 9):
         write(here / f"in{ending}", damaged)
         with pytest.raises(JobFailed, match=f"^in{ending} is cut short"):
             values(f"in{ending}")
@@ -106,8 +110,28 @@ def test_an_archive_given_as_text_fails_by_name(here):
     write(here / "renamed.txt", gzip.compress(b"a"))
     pq.write_table(pa.table({"a": [1]}), "t.parquet")
     for name in names(here):
-        with pytest.raises(JobFailed, match=f"^{name} is not text but"):
-            values(name, encoding="latin-1")
+        for encoding in ("latin-1", "utf-16-le"):
+            with pytest.raises(JobFailed, match=f"^{name} is not text but"):
+                values(name, encoding=encoding)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030", "utf-16-le", "utf-32-be"])
+def test_a_byte_order_mark_is_no_part_of_the_first_line(encoding, here):
+    write(here / "in", "\ufeffa\nb".encode(encoding))
+    assert values("in", encoding=encoding) == ["a", "b"]
+
+
+def test_a_record_that_fits_no_array_or_no_python_object_is_named(here):
+    class Reads(Mapper):
+        def map_batch(self, batch, context):
+            context.write_batch(batch.keys, batch.values.field("a"))
+
+    write(here / "in", '{"a": 1.5}\n{}\n{"a": true}\n')
+    with pytest.raises(JobFailed, match=r"^in:3: True and 1.5 do not fit"):
+        run(Job(Reads), Input("in", format="jsonl"))
+    pq.write_table(pa.table({"a": pa.array([1, 2, 2**62], pa.timestamp("us"))}), "in")
+    with pytest.raises(JobFailed, match=r"^in, row 3: OverflowError"):
+        run(Job(lambda key, row: None), Input("in", format="parquet"))
 
 
 @pytest.mark.parametrize("split_size", [7, 150, 10**6])
