@@ -25,6 +25,8 @@ job = Job(
 
 
 def with_flags(command: CommandLine) -> None:
+    if command.args.input_format not in (None, "table", "csv", "tsv"):
+        command.error("this job reads tables of text, such as CSV: leave out --input-format")
     command.finish(job, Input(command.inputs, format=TABLE.with_flags(command.args)))
 
 

@@ -1,5 +1,6 @@
 """CSV and TSV with a header."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -18,7 +19,7 @@ from mr_dask.formats.lines import Lines
 from mr_dask.formats.quoting import LONGEST_QUOTED, Dialect, check_separator
 from mr_dask.formats.rows import read_rows
 from mr_dask.formats.top import Top
-from mr_dask.records import Batch
+from mr_dask.records import Batch, Numbers
 from mr_dask.records.columns import is_tuple
 
 
@@ -33,6 +34,12 @@ class _Header:
     @property
     def is_cut(self) -> bool:
         return len(self.titles) > 1 and not self.is_misquoted
+
+    @property
+    def named(self) -> list[str]:
+        """The titles, less the empty ones that a spreadsheet leaves at the end."""
+        count = max((at + 1 for at, title in enumerate(self.titles) if title), default=1)
+        return self.titles[:count]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,10 +71,10 @@ class Csv(Lines):
             return
         if problem := self._problem(header):
             raise top.failure(header.line, problem)
-        places = {title: place for place, title in enumerate(header.titles)}
+        places = {title: place for place, title in enumerate(header.named)}
         columns = {title: places[title] for title in self.columns or places}
         for rows in read_rows(piece, reading, header.dialect):
-            yield _batch(rows, header, columns, reading)
+            yield _batch(rows, header, columns, reading, picked=bool(self.columns))
 
     def _header(self, top: Top) -> _Header | None:
         """The header also shows if the file has another separator, or a space after each."""
@@ -75,18 +82,23 @@ class Csv(Lines):
         dialect = Dialect(separator, quotes=self.quotes, longest=int(self.longest))
         if (header := _first_record(top, dialect)) is None:
             return None
-        if not header.is_cut and not self.separator:
+        above = -1
+        if hint := re.fullmatch(r'sep=([^"\r\n])', separator.join(header.titles)):  # For Excel.
+            above, dialect = header.line, replace(dialect, separator=self.separator or hint[1])
+            if (header := _first_record(top, dialect, above)) is None:
+                return None
+        elif not header.is_cut and not self.separator:
             others = (it for it in ",\t;，|" if it in "".join(header.titles))
             tries = (_first_record(top, replace(dialect, separator=it)) for it in others)
             header = next((it for it in tries if it and it.is_cut), header)
         if header.titles[1:] and all(title.startswith(" ") for title in header.titles[1:]):
-            return _first_record(top, replace(header.dialect, padded=True))
+            return _first_record(top, replace(header.dialect, padded=True), above)
         return header
 
     def _problem(self, header: _Header) -> str | None:
         if header.is_misquoted:
             return MISQUOTED
-        counts, shown = Counter(header.titles), brief(header.titles)
+        counts, shown = Counter(header.named), brief(header.titles)
         for title in self.columns or counts:
             if not counts[title]:
                 return f"the header has no column {brief(title)}, only {shown}"
@@ -105,11 +117,14 @@ class Tsv(Csv):
     usual_separator: ClassVar[str] = "\t"
 
 
-def _first_record(top: Top, dialect: Dialect) -> _Header | None:
+def _first_record(top: Top, dialect: Dialect, above: int = -1) -> _Header | None:
+    """The first record that is not empty, below the line `above`."""
     for some, reading in top.tries():
         with closing(read_rows(some, reading, dialect)) as found:
-            if rows := next((it for it in found if it.records.lines.lengths.any()), None):
-                row = int((rows.records.lines.lengths > 0).argmax())
+            for rows in found:
+                if not (wanted := _has_text(rows, dialect) & (rows.records.numbers > above)).any():
+                    continue
+                row = int(wanted.argmax())
                 line, offset = int(rows.records.numbers[row]), int(rows.records.offsets[row])
                 top.check_above(line)
                 (titles,) = rows.texts(row, row + 1)
@@ -118,10 +133,22 @@ def _first_record(top: Top, dialect: Dialect) -> _Header | None:
     return None
 
 
-def _batch(rows: Rows, header: _Header, columns: dict[str, int], reading: Reading) -> Batch:
+def _has_text(rows: Rows, dialect: Dialect) -> Numbers:
+    """Which records are more than separators, as a spreadsheet's empty rows are not."""
+    found: Numbers = rows.records.lines.lengths > (rows.counts - 1) * len(
+        dialect.separator.encode()
+    )
+    return found
+
+
+def _batch(
+    rows: Rows, header: _Header, columns: dict[str, int], reading: Reading, picked: bool
+) -> Batch:
     records, width = rows.records, len(header.titles)
-    wanted = (records.offsets > header.offset) & (records.lines.lengths > 0)
+    wanted = (records.offsets > header.offset) & _has_text(rows, header.dialect)
     bad = rows.counts != width
+    if len(header.named) < width and not picked:
+        bad |= rows.filled > len(header.named)
     bad[rows.misquoted] = True
     misquoted = set(rows.misquoted.tolist())
     for row in np.flatnonzero(wanted & bad).tolist():
@@ -130,6 +157,11 @@ def _batch(rows: Rows, header: _Header, columns: dict[str, int], reading: Readin
                 f"this record has {rows.counts[row]} cell(s), but the header in line "
                 f"{header.line + 1} has {width}"
             )
+            if rows.counts[row] == width:
+                reason = (
+                    f"column {rows.filled[row]} is filled, but has no title in the header. Give it "
+                    "one, or pick the others with columns="
+                )
             reading.reject(
                 int(records.numbers[row]), text, MISQUOTED if row in misquoted else reason
             )

@@ -21,9 +21,12 @@ from mr_dask.formats.cells import Rows
 from mr_dask.formats.quoting import QUOTE, Dialect, Scan
 from mr_dask.records import Numbers, Spans
 
+# A cell costs some 40 bytes of memory, however short it is.
+MOST_SEPARATORS = 1_000_000
 
-class _BadQuote(Exception):
-    """Where the record ends is not known, so it cannot be skipped."""
+
+class _Unreadable(Exception):
+    """The record is past a limit, or its end is not known, so it cannot be skipped."""
 
     def __init__(self, line: int, reason: str) -> None:
         self.line, self.reason = int(line), reason
@@ -32,7 +35,7 @@ class _BadQuote(Exception):
 def read_rows(piece: Piece, reading: Reading, dialect: Dialect) -> Generator[Rows]:
     def reject(line: int, record: str | bytes, reason: str) -> None:
         if isinstance(record, bytes) and _scan(record, dialect, reading.encoding).ends_inside:
-            raise _BadQuote(line, reason)
+            raise _Unreadable(line, reason)
         reading.reject(line, record, reason)
 
     own = replace(reading, reject=reject)
@@ -50,8 +53,8 @@ def read_rows(piece: Piece, reading: Reading, dialect: Dialect) -> Generator[Row
                 if not joiner.open:
                     break
         if joiner.open:
-            raise _BadQuote(joiner.open[0].numbers[0], "a quote in this record is never closed")
-    except _BadQuote as error:
+            raise _Unreadable(joiner.open[0].numbers[0], "a quote in this record is never closed")
+    except _Unreadable as error:
         line = blocks.lines_before(piece, reading.encoding) + error.line + 1
         raise JobFailed(f"{piece.name}:{line}: {error.reason}.") from None
 
@@ -79,13 +82,13 @@ class _Joiner:
         text, block = _packed([block])
         scan = Scan(text, self._dialect)
         if scan.quoted is None or not scan.quoted[block.lines.ends].any():
-            yield cells.cut(scan, block)
+            yield _cut(scan, block)
             return
         lasts = _last_lines(scan, block)
         done = lasts[-1] + 1 if len(lasts) else 0
         if done:
             self._check(block, np.append(0, lasts[:-1] + 1), lasts)
-            yield cells.cut(scan, _records(block, lasts))
+            yield _cut(scan, _records(block, lasts))
         if done < len(block.lines):
             self._inside, self.open = True, [block[done:]]
 
@@ -110,11 +113,20 @@ class _Joiner:
             raise self._too_long(numbers[long][0])
         if (torn := block.numbers[lasts] - numbers != lasts - firsts).any():
             reason = "a line of this record does not decode. Name the encoding with --encoding"
-            raise _BadQuote(numbers[torn][0], reason)
+            raise _Unreadable(numbers[torn][0], reason)
 
-    def _too_long(self, line: int) -> _BadQuote:
+    def _too_long(self, line: int) -> _Unreadable:
         size = f"{self._dialect.longest / MB:g} MB"
-        return _BadQuote(line, f"a quote in this record is not closed within the limit of {size}")
+        return _Unreadable(line, f"a quote in this record is not closed within the limit of {size}")
+
+
+def _cut(scan: Scan, records: Block) -> Rows:
+    lines = records.lines
+    for row in np.flatnonzero(lines.lengths > MOST_SEPARATORS):
+        if np.count_nonzero(scan.separators[lines.starts[row] : lines.ends[row]]) > MOST_SEPARATORS:
+            reason = f"this record is over the limit of {MOST_SEPARATORS:,} separators"
+            raise _Unreadable(records.numbers[row], reason)
+    return cells.cut(scan, records)
 
 
 def _last_lines(scan: Scan, block: Block) -> Numbers:

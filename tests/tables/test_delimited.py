@@ -18,7 +18,8 @@ def by_the_csv_module(text, separator, encoding):
     reader = csv.reader(lines, delimiter=separator, strict=True)
     titles, records, ragged, done = None, [], [], 0
     try:
-        for cells in reader:
+        for row in reader:
+            cells = row if lines[done].strip(separator + "\r\n") else []
             if cells and titles is None:
                 titles = cells
             elif cells and len(cells) != len(titles):
@@ -102,6 +103,12 @@ def test_a_record_over_the_limit_fails_alike_at_any_split(tmp_path):
     assert len(read(Csv(longest="32KB"), path, 3000)[0]) == 2
 
 
+def test_a_record_of_a_million_cells_is_refused_before_it_is_cut(tmp_path):
+    path = write(tmp_path / "a.csv", f'x,y\n1,"{"," * 1_000_001}"\n{"," * 1_000_001}\n')
+    with pytest.raises(JobFailed, match=r"a\.csv:3: .* limit of 1,000,000 separators"):
+        read(Csv(), path)
+
+
 class Sales(Mapper):
     def map_batch(self, batch, context):
         context.write_batch(batch.values.field("shop"), parse.numbers(batch.values.field("price")))
@@ -122,7 +129,7 @@ def test_jobs_read_by_record_and_by_batch(mapper, name, encoding, tmp_path):
 
 
 def test_columns_picks_titles_in_each_files_own_order(tmp_path):
-    write(tmp_path / "a.csv", "k,v,,\n007,NA,,\n")
+    write(tmp_path / "a.csv", "k,v,,\n007,NA,,x\n")
     write(tmp_path / "b.csv", "v,w,k\n1,2,3\n")
     found = run(Job(reducers=0), Input(tmp_path, format="csv", columns=["k", "v"]))
     assert [row for _, row in found] == [{"k": "007", "v": "NA"}, {"k": "3", "v": "1"}]
@@ -134,6 +141,15 @@ def test_columns_picks_titles_in_each_files_own_order(tmp_path):
 def test_the_header_shows_how_cells_are_separated(text, tmp_path):
     ((_, _, row),), rejected, _ = read(Csv(), write(tmp_path / "a.csv", text), 6)
     assert (row, rejected) == ({"x": "1,5", "y": "2"}, [])
+
+
+@pytest.mark.parametrize(
+    "text", [",\nx,y\n,\n1,2\n,,,\n", "x,y,,\n1,2,,\n,,,\n", "sep=;\nx;y\n1;2\n", "sep=,\nx,y\n1,2"]
+)
+@pytest.mark.parametrize("size", [2**20, 3])
+def test_what_a_spreadsheet_leaves_round_the_cells_is_passed_over(text, size, tmp_path):
+    ((_, _, row),), rejected, _ = read(Csv(), write(tmp_path / "a.csv", text), size)
+    assert (row, rejected) == ({"x": "1", "y": "2"}, [])
 
 
 def test_a_separator_that_is_given_is_the_only_one(tmp_path):
@@ -176,6 +192,7 @@ def test_a_total_order_samples_whole_records(tmp_path):
         ('x,y\n"a\nb",1\n"c,2\nd,3\n', {}, r":4: a quote in this record is never closed"),
         ('x,y\n1,2\n"c,2\n"d",3\n', {}, r":3: text follows a closing quote"),
         ('"x,y\n1,2\n', {}, r":1: a quote in this record is never closed"),
+        ("x,y,\n1,2,\n3,4,5\n", {}, r":3: column 3 is filled, but has no title"),
         ("x,x\n1,2\n", {}, r":1: .* the title 'x' more than once"),
         (
             "\nx,y\n1,2\n",

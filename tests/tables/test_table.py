@@ -76,6 +76,8 @@ def test_a_table_is_read_however_it_was_typed(text, tmp_path):
         ('Ann,"91,5"\n', [("Ann", 91.5)]),
         ("name,score\nStudent 1,90\n", [("Student 1", 90)]),
         ("O'Neil 5\"2 90\n", [("O'Neil", 90)]),
+        ("Ann\xa0Lee,90\nAnn Lee,80\n", [("Ann Lee", 90), ("Ann Lee", 80)]),
+        ("Student art 90\n", [("Student", 90)]),
         ("name,score\n", []),
         (" \n,,\n", []),
     ],
@@ -101,6 +103,10 @@ ASKED = [
     ("name,grade,score\nAnn,9,90\n", 1, "--score-columns", {"value_columns": [3]}, ("Ann", 90)),
     ("Schüler;Punkte\nAnn;90\n", 1, "--header", {"header": True}, ("Ann", 90)),
     ("Nr;Wer;Note\n1;Ann;90\n", 1, "--header", {"key_column": "wer", "value_columns": [3]}, None),
+    ("Ann,student,absent\nBob,student,80\n", 1, "is not a number", None, None),
+    ("name,2024\nAnn,90\n", 1, "--header or --no-header", {"header": True}, None),
+    ("Ann;math;90\nBob,art,80\nCy,art,70\n", 1, "one cell", None, None),
+    ("Bob,80\nMean,80\n", 2, "summary", None, None),
     ("Student A,absent\nBob,80\n", 1, "is not a number", None, None),
     ("First name,Last name,Score\nAnn,Lee,90\n", 1, "--name-column", {"key_column": 1}, None),
     ("Course name,Pupil,Score\nart,Ann,90\n", 1, "--name-column", {"key_column": 2}, None),
@@ -235,6 +241,12 @@ def test_the_flags_reach_worker_processes(tmp_path):
         "-m", "pipelines.average", "s.txt", "-", "--workers=1", *flags.split(), cwd=tmp_path
     )
     assert done.stdout == "Ann\t501.5\n", done.stderr
+
+
+def test_a_format_that_is_no_table_is_refused_and_not_ignored(tmp_path):
+    done = python("-m", "pipelines.average", "--input-format", "jsonl", cwd=tmp_path)
+    assert done.returncode == 2
+    assert "leave out --input-format" in done.stderr
 
 
 def test_the_sample_is_averaged_without_importing_pandas(tmp_path):

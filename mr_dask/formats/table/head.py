@@ -148,15 +148,22 @@ def _cut(lines: Sequence[Block], separator: str, options: Options) -> Head:
 def _is_stray(row: Row, rows: list[Row]) -> bool:
     """Whether a line of one cell is a record with no value or another separator.
 
-    It is if its words come again in the records.
+    It is if its words come again in the records, or are as many as theirs and have no spaces.
     """
     if any(other.cells[0] == row.cells[0] != "" for other in rows if not other.is_one_cell):
         return True
     *words, last = re.split(r"[\s,;，]+", row.text.strip())
     if not is_number(last):
         return False
-    others = (other for other in rows if len(other.cells) == len(words) + 1 > 1)
+    others = [other for other in rows if len(other.cells) == len(words) + 1 > 1]
+    if others and " " not in row.text:
+        return True
     return any(a == b for other in others for a, b in zip(words, other.cells, strict=False))
+
+
+def _recurs(row: Row, place: int, rows: list[Row]) -> bool:
+    """Whether records have the same word in this column, as in `Ann,student,absent`."""
+    return any(it.numbers and it.cells[place : place + 1] == [row.cells[place]] for it in rows)
 
 
 def _header_place(rows: list[Row], options: Options) -> int | None:
@@ -175,7 +182,8 @@ def _header_place(rows: list[Row], options: Options) -> int | None:
         if not row.numbers:
             has_value = any(titles.mentions(cell, options.value_words) for cell in row.cells)
             has_key = titles.mentions if has_value else titles.says
-            if any(has_key(cell, options.key_words) for cell in row.cells):
+            keys = [at for at, cell in enumerate(row.cells) if has_key(cell, options.key_words)]
+            if keys and (has_value or not _recurs(row, keys[0], rows)):
                 # A title such as "Student scores" looks like a header too.
                 ranks[place] = len(row.cells) >= width, place if has_value else -place - 1
     if not options.header:

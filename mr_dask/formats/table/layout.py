@@ -12,6 +12,8 @@ from mr_dask.formats.table.head import Head, Row, Unclear
 from mr_dask.formats.table.options import Options
 from mr_dask.parse.numeric import DecimalMark, is_ambiguous
 
+_is_year = re.compile(r"(19|20)\d\d").fullmatch
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -199,9 +201,10 @@ class _Columns:
                         f"this line is above the header in line {self.line + 1}, but looks like "
                         "a record. Remove it, or move the header to the top",
                     )
-        elif options.header is None and len(values) > 1:
+        elif options.header is None:
             first = head.body[0]
-            if any(titles.says(cell, options.key_words) for cell in first.cells[key : key + 1]):
+            named = any(titles.says(cell, options.key_words) for cell in first.cells[key : key + 1])
+            if named and (len(values) > 1 or any(map(_is_year, first.cells))):
                 raise Unclear(
                     first.line,
                     "this could be a record, or a header with numbers for titles. Use --header "

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 
 from mr_dask.errors import brief
 from mr_dask.formats.base import Reading
@@ -18,6 +19,7 @@ from mr_dask.records import Batch, Numbers, Spans, take
 _STARTS_NUMBER = np.zeros(256, bool)
 _STARTS_NUMBER[[character.encode()[0] for character in "0123456789+-.,０−"]] = True
 _OTHER_SEPARATORS = (",", ";", "，")
+_NO_BREAK = "\xa0".encode()
 _MARKS: tuple[DecimalMark, ...] = (".", ",")
 
 
@@ -51,11 +53,15 @@ class Picker:
             owners = good if owners is None else owners[good]
             keys, values = keys[good], [column[good] for column in values]
         records = records if owners is None else records[owners]
+        names = keys
+        # A no-break space looks like a space, so it must not make one name into two.
+        if _NO_BREAK[0] in rows.text and _NO_BREAK in rows.text:
+            names = Spans.of(pc.replace_substring(keys.to_arrow(), _NO_BREAK, " "))
         if len(values) == 1:
-            return Batch(keys, values[0], records.numbers, records.lines)
+            return Batch(names, values[0], records.numbers, records.lines)
         each = np.repeat(np.arange(len(keys)), len(values))
         flat, records = np.column_stack(values).ravel(), records[each]
-        return Batch(take(keys.to_arrow(), each), flat, records.numbers, records.lines)
+        return Batch(take(names.to_arrow(), each), flat, records.numbers, records.lines)
 
     def _entries(self, rows: Rows) -> tuple[Numbers, Numbers, Numbers]:
         """The row and the first cell of each entry, and which rows have a wrong count of cells."""

@@ -6,15 +6,16 @@ import pyarrow.compute as pc
 from mr_dask.records import Numbers, Spans, from_python, to_numpy
 from mr_dask.records.arrays import windows
 
-_WORDS = ["total", "totals", "subtotal", "grand total", "average"]
+_WORDS = ["total", "totals", "subtotal", "grand total", "average", "avg", "mean", "sum"]
 _WORDS += ["合计", "总计", "小计", "总分", "平均", "平均分"]
 _LABELS = [word + colon for word in _WORDS for colon in ("", ":", "：")]
 
 # The second and third bytes rule out nearly every key. Many Chinese characters share the first.
-_STARTS = np.zeros(2**16, bool)
+_STARTS, _FIRSTS = np.zeros(2**16, bool), np.zeros(256, bool)
 for _word in _WORDS:
     for _spelling in (_word, _word.title(), _word.upper()):
         _STARTS[int.from_bytes(_spelling.encode()[1:3], "little")] = True
+        _FIRSTS[_spelling.encode()[0]] = True
 
 
 def is_total(key: str) -> bool:
@@ -31,6 +32,8 @@ def are_totals(keys: Spans) -> Numbers:
         return np.zeros(len(keys), bool)
     pairs = windows(keys.data[1:], "<u2")
     found: Numbers = _STARTS.take(pairs[np.minimum(keys.starts, len(pairs) - 1)])
+    if found.any():
+        found &= _FIRSTS.take(keys.data.take(keys.starts, mode="clip"))
     if len(rows := np.flatnonzero(found)):
         lowered = pc.ascii_lower(keys[rows].to_arrow())
         found[rows] = to_numpy(pc.is_in(lowered, value_set=from_python(_LABELS)))
