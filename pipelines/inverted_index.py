@@ -1,8 +1,7 @@
-"""For each word, the files that hold it, named from the folder that all inputs share."""
+"""For each word, the files that hold it, named from the folder that all of them share."""
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from mr_dask import Batch, CommandLine, Context, Job, Mapper, Reducer, parse
 from pipelines import DATA
@@ -28,8 +27,7 @@ job = Job(
 
 
 def steps(command: CommandLine) -> None:
-    paths = [p if "://" in str(p) else Path(p).absolute().as_posix() for p in command.inputs]
-    shared = os.path.commonprefix([path + "/" * os.path.isdir(path) for path in paths])
+    shared = os.path.commonprefix(command.input_files())
     folder = shared[: shared.rfind("/") + 1]
     command.finish(job.replace(conf={"folder": folder}), command.inputs)
 

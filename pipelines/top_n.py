@@ -1,10 +1,11 @@
 """The best scores in each subject, from lines of `name subject score`. Ties keep their order."""
 
 import argparse
+import math
 from collections.abc import Iterable
 from itertools import islice
 
-from mr_dask import CommandLine, Context, Job, Mapper, Reducer
+from mr_dask import BadRecord, CommandLine, Context, Job, Mapper, Reducer
 from pipelines import DATA
 
 
@@ -12,7 +13,8 @@ class BySubject(Mapper):
     def map(self, key: int, value: str, context: Context) -> None:
         if fields := value.split():
             name, subject, text = fields
-            score = float(text)
+            if not math.isfinite(score := float(text)):
+                raise BadRecord(f"{text!r} is no score")
             # The score is in the key, so the shuffle sorts by it, and no reducer holds a list.
             context.write((subject, score), (name, score))
 

@@ -166,6 +166,17 @@ def test_the_users_own_classes_survive_the_shuffle_and_a_chain():
     assert sorted(Job(reducer=check).to_bag(first).compute(scheduler="sync")) == pairs[::-1]
 
 
+def test_large_values_after_small_ones_are_not_held_by_the_thousand():
+    def mapper(key, value, context):
+        for _ in range(20_000):
+            context.write("k", "x")
+        for _ in range(600):
+            context.write("k", "x" * 100_000)
+        context.increment("Held", "at the end", len(context.outbox.keys))
+
+    assert run_job(Job(mapper, Count()), ["x"]).counters["Held"]["at the end"] < 30
+
+
 def test_values_can_be_read_once():
     def twice(key, values):
         yield key, sum(values) / len(list(values))

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
+from sys import getsizeof
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ from mr_dask.records import Pairs, from_python, to_python
 from mr_dask.records.columns import ATOMS, snapshot
 
 _HELD_BYTES = 8 * BATCH_BYTES
+_LOOK_EVERY = 256
+
+
+def _fields(item: Any) -> tuple[Any, ...]:
+    return item if type(item) is tuple and item else (item,)
 
 
 def _admit(item: Any, kinds: set[type]) -> tuple[Any, type | None]:
@@ -49,7 +55,7 @@ class Outbox:
         value_kinds: set[type] = set()
         key_kind: type | None = None
         value_kind: type | None = None
-        limit = 16
+        limit = next_look = 16
 
         def write(key: Any, value: Any) -> None:
             nonlocal key_kind, value_kind
@@ -73,11 +79,19 @@ class Outbox:
                     value, value_kind = _admit(value, value_kinds)
             keys.append(key)
             values.append(value)
-            if len(keys) >= limit:
+            if len(keys) >= next_look:
+                look()
+
+        def look() -> None:
+            """The limit follows the size of earlier pairs, and later ones may be far larger."""
+            nonlocal next_look
+            size = sum(map(getsizeof, _fields(keys[-1]) + _fields(values[-1])))
+            if len(keys) >= limit or size * _LOOK_EVERY > BATCH_BYTES:
                 seal()
+            next_look = min(len(keys) + _LOOK_EVERY, limit, len(keys) + 1 + BATCH_BYTES // size)
 
         def seal() -> None:
-            nonlocal key_kind, value_kind, limit
+            nonlocal key_kind, value_kind, limit, next_look
             self._firsts += [self._sealed + m for m in self.marks] if self._sealed else self.marks
             self.marks.clear()
             pairs = keys and Pairs(from_python(keys, key_kinds), from_python(values, value_kinds))
@@ -89,6 +103,7 @@ class Outbox:
                 values.clear()
                 fitting = len(pairs) * BATCH_BYTES // max(pairs.nbytes, 1)
                 limit = max(1, min(8 * limit, fitting, OBJECT_ROWS))
+                next_look = min(limit, _LOOK_EVERY)
                 self._hold(pairs)
 
         return write, seal

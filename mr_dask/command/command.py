@@ -14,6 +14,7 @@ from mr_dask import storage
 from mr_dask.api import Input, JobSpec
 from mr_dask.command import options as common
 from mr_dask.errors import BadRecord, JobFailed
+from mr_dask.formats.listing import list_files
 from mr_dask.formats.parts.text import TextWriter
 from mr_dask.run import runner
 from mr_dask.run.commit import check_output
@@ -58,6 +59,14 @@ class CommandLine:
         if self.output is None:
             _print(result)
         return result
+
+    def input_files(self) -> list[str]:
+        """The files that the inputs stand for, as `context.input_file` will name them."""
+        spec = self._spec(JobSpec(), self.inputs, ["recursive"])
+        return [
+            piece.file.url
+            for piece in list_files(self.inputs, spec.settings.recursive, lambda _: None)
+        ]
 
     def error(self, message: str) -> NoReturn:
         """Show the usage and a message, and exit with 2."""

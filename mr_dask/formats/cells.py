@@ -1,13 +1,13 @@
 """Records of delimited text, cut into cells."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from mr_dask.formats.blocks import Block
 from mr_dask.formats.quoting import QUOTE, Scan
 from mr_dask.records import Numbers, Spans, to_python
+from mr_dask.records.caching import cached_property
 
 MISQUOTED = (
     "text follows a closing quote. Is a quote left open? A cell that starts with a quote ends "

@@ -7,12 +7,12 @@ text, and lets a reader in the middle of a file find the state from the text jus
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from mr_dask.config import MB
 from mr_dask.records import Numbers
+from mr_dask.records.caching import cached_property
 
 QUOTE = ord('"')
 #: With no-break, thin, ideographic and zero-width spaces, and the mark that `cat` leaves in files.

@@ -1,7 +1,6 @@
 """Input records on their way to a mapper."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from mr_dask.errors import BadRecord, brief, printable
 from mr_dask.records import columns
 from mr_dask.records.arrays import Array, Numbers, Spans, take, to_arrow
+from mr_dask.records.caching import cached_property
 from mr_dask.records.inference import infer, plain
 from mr_dask.records.pairs import Pairs
 

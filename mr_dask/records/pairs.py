@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 
 from mr_dask.records import columns
 from mr_dask.records.arrays import Array, Numbers, is_text, take, to_numpy
+from mr_dask.records.caching import cached_property
 
 
 @dataclass(frozen=True)

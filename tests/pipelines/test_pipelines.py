@@ -125,7 +125,7 @@ def test_inverted_index(reducers, pipeline, here):
         write(here / "in" / name, prose(seed))
         for word in set(prose(seed).split()):
             index[word].append(name)
-    rows = pipeline("inverted_index", "in/a", "in/b", reducers=reducers)
+    rows = pipeline("inverted_index", "in/{a,b}", reducers=reducers)
     assert sorted(rows) == sorted([word, ",".join(files)] for word, files in index.items())
 
 
