@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from numbers import Number
 from typing import Any
 
@@ -47,7 +48,13 @@ def check(spec: JobSpec, inputs: Any) -> Check:
     with bench_for(spec, inputs) as bench:
         sample = Sample(bench.plan, RECORDS, spread=True)
         trials = _Trials(bench, sample)
-        findings = tuple(trials.findings())
+        try:
+            findings = tuple(trials.findings())
+        except JobFailed as error:
+            if not (refused := partitioner.refusal(error)):
+                raise
+            findings = (refused,)
+            trials.tried.append("the partitioner")
     tried, notes = tuple(trials.tried), tuple(trials.notes)
     return Check(spec.name, len(sample), sample.whole, tried, findings, notes)
 
@@ -86,8 +93,8 @@ class _Trials:
             return
         found = [self._splits()]
         if spec.reducers and len(self._mapped):
-            order = self._order()
-            passes = self._with_repeats()._passes()
+            self.tried.append("values reversed and shuffled")
+            order, passes = self._shuffle()
             found += [order, combiner or passes, self._partitioner() or self._reducer_counts()]
         yield from filter(None, found)
 
@@ -118,7 +125,7 @@ class _Trials:
             result = run()
         except JobFailed as error:
             return _failure(step, changed, error, _CAUSES[cause])
-        if not (keys := changed_keys(self._plain, result, self._slack)):
+        if not (keys := list(islice(changed_keys(self._plain, result, self._slack), 1))):
             return None
         key = keys[0]
         given = _values_of(key, self._bench.as_written(self._mapped))
@@ -149,7 +156,6 @@ class _Trials:
         )
 
     def _order(self) -> Finding | None:
-        self.tried.append("values reversed and shuffled")
         rows = np.arange(len(self._mapped))
         orders = {
             "reversed": rows[::-1].copy(),
@@ -183,17 +189,35 @@ class _Trials:
     def _combined(self, tasks: Sequence[Pairs]) -> list[Pairs]:
         return list(map(pairs_of, self._bench.collect(tasks, **_ALONE)))
 
-    def _with_repeats(self) -> "_Trials":
-        """Uneven shares take three values. Where keys have two at most, the pairs come twice."""
-        if Ordering().sort(self._mapped).sizes.max() != 2:
-            return self
-        twice = copy.copy(self)
-        twice._mapped = Pairs.concat([self._mapped] * 2)
+    def _most_values(self) -> int:
+        return int(Ordering().sort(self._mapped).sizes.max())
+
+    def _with(self, more: Sequence[Pairs]) -> "_Trials":
+        trials = copy.copy(self)
+        trials._mapped = Pairs.concat([self._mapped, *more])
         try:
-            twice._plain = twice._after_maps([twice._mapped])
+            trials._plain = trials._after_maps([trials._mapped])
         except JobFailed:  # The reducer takes no repeats.
             return self
-        return twice
+        return trials
+
+    def _shuffle(self) -> tuple[Finding | None, Finding | None]:
+        """The order of values and the combiner. Uneven shares take three values of a key."""
+        order, most, mapped = self._order(), self._most_values(), self._mapped
+        if most > 1 or self._sample.whole:
+            return order, (self._with([mapped]) if most == 2 else self)._passes()
+        # The repeats of a key may lie anywhere in the rest of the input, so others stand in.
+        rolled = (np.roll(np.arange(len(mapped)), -by) for by in (1, 2))
+        lent = self._with([Pairs(mapped.keys, mapped.take(rows).values) for rows in rolled])
+        if passes := lent._passes():
+            self.notes.append("No key repeats in the sample, so each was lent values of others.")
+        # Keys may well be unique in all the input, and then this is no fault.
+        if not (order or self._spec.group_by) and lent._order():
+            self.notes.append(
+                "No key repeats in the sample. If one does elsewhere in the input, its result "
+                "will depend on the order of its values."
+            )
+        return order, passes
 
     def _passes(self) -> Finding | None:
         if isinstance(self._spec.reducer, Aggregate):
@@ -216,7 +240,7 @@ class _Trials:
             }
         else:
             return None
-        if (most := int(Ordering().sort(self._mapped).sizes.max())) < 3:
+        if (most := self._most_values()) < 3:
             values = plural(most, "value")
             self.notes.append(f"No key has over {values} here, too few to test how they combine.")
         return _smallest(

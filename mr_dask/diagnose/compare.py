@@ -100,41 +100,45 @@ def rounding_slack(mapped: Iterable[Pair]) -> Callable[[Any], float]:
 
 def changed_keys(
     first: Sequence[Pair], second: Sequence[Pair], slack: Callable[[Any], float]
-) -> list[Any]:
+) -> Iterator[Any]:
     """The keys of the pairs that have no match in the other result, the smallest first.
 
-    >>> changed_keys([("a", 0.1 + 0.2), ("b", 1)], [("b", 2), ("a", 0.3)], lambda key: 0)
+    Each takes a search of all like pairs, so they are found only as they are asked for.
+
+    >>> list(changed_keys([("a", 0.1 + 0.2), ("b", 1)], [("b", 2), ("a", 0.3)], lambda key: 0))
     ['b', 'b']
     """
     sides = [[(key, *_parts((key, value))) for key, value in pairs] for pairs in (first, second)]
     exact = [Counter((shape, *numbers) for _, shape, numbers in side) for side in sides]
-    alike: defaultdict[Hashable, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
+    odd = []
     for i, side in enumerate(sides):
         spare = exact[i] - exact[1 - i]
         for key, shape, numbers in side:
             if spare[shape, *numbers] > 0:
                 spare[shape, *numbers] -= 1
-                alike[shape][i].append((key, numbers))
-    changed = []
-    for own, others in alike.values():
-        for key, numbers in own:
-            room = slack(key)
-            matches = (
-                i
-                for i, (_, theirs) in enumerate(others)
-                if all(_near(a, b, room) for a, b in zip(numbers, theirs, strict=True))
-            )
-            if (match := next(matches, None)) is None:
-                changed.append(key)
-            else:
-                del others[match]
-        changed += [key for key, _ in others]
-    return in_order(changed)
+                odd.append((key, i, shape, numbers))
+    odd = in_order(odd, lambda pair: pair[0])
+    unmatched: defaultdict[Hashable, dict[int, list[Any]]] = defaultdict(dict)
+    for row, (_, i, shape, numbers) in enumerate(odd):
+        unmatched[i, shape][row] = numbers
+    for row, (key, i, shape, numbers) in enumerate(odd):
+        if unmatched[i, shape].pop(row, None) is None:
+            continue
+        others, room = unmatched[1 - i, shape], slack(key)
+        matches = (
+            other
+            for other, theirs in others.items()
+            if all(_near(a, b, room) for a, b in zip(numbers, theirs, strict=True))
+        )
+        if (match := next(matches, None)) is None:
+            yield key
+        else:
+            del others[match]
 
 
-def in_order(keys: Iterable[Any]) -> list[Any]:
-    keys = list(keys)
+def in_order(items: Iterable[Any], key: Callable[[Any], Any] = lambda item: item) -> list[Any]:
+    items = list(items)
     try:
-        return sorted(keys)
+        return sorted(items, key=key)
     except (TypeError, ValueError):
-        return sorted(keys, key=repr)
+        return sorted(items, key=lambda item: repr(key(item)))

@@ -18,6 +18,7 @@ from mr_dask.tasks.work import Work
 
 # With this many reducers, two answers seldom agree by chance.
 _MANY = 101
+_HASH = "It uses Python's hash(), which differs in each process; mr_dask.hash_key does not."
 _ELSEWHERE = (
     "import os, pickle, sys; out = os.fdopen(os.dup(1), 'wb'); os.dup2(2, 1);"
     "sys.path[:] = pickle.load(sys.stdin.buffer);"
@@ -36,9 +37,18 @@ def answers(work: Work, keys: Array, counts: list[int]) -> dict[int, list[int]]:
 
         try:
             found[count] = attempted("map", 0, work, body)
-        except JobFailed:
-            continue
+        except JobFailed as error:
+            if refusal(error):
+                raise
     return found
+
+
+def refusal(error: JobFailed) -> Finding | None:
+    """A task itself refuses a partitioner that plainly calls `hash`. That is a finding too."""
+    if "Python's hash of text" not in str(error):
+        return None
+    evidence = (("error", str(error).splitlines()[0]),)
+    return Finding("partitioner", None, "The partitioner is not repeatable.", evidence, _HASH)
 
 
 def _in_another_process(*question: Any) -> dict[int, list[int]]:
@@ -60,14 +70,9 @@ def unrepeatable(bench: Bench, mapped: Pairs) -> Finding | None:
     first = answers(bench.work, keys, counts)
     rows = np.arange(len(keys))
     for where, ask, asked, cause in (
-        ("asked again", answers, rows, "it uses chance, the time or an object's id"),
-        ("among other keys", answers, rows[1:], "it remembers the keys that it has seen"),
-        (
-            "in another process",
-            _in_another_process,
-            rows,
-            "it uses Python's hash(), which differs in each process; zlib.crc32 does not",
-        ),
+        ("asked again", answers, rows, "It uses chance, the time or an object's id."),
+        ("among other keys", answers, rows[1:], "It remembers the keys that it has seen."),
+        ("in another process", _in_another_process, rows, _HASH),
     ):
         second = ask(bench.work, take(keys, asked), counts)
         for count in (count for count in counts if count in first and count in second):
@@ -82,6 +87,6 @@ def unrepeatable(bench: Bench, mapped: Pairs) -> Finding | None:
                             ("at first", f"reducer {first[count][row]} of {count}"),
                             (where, f"reducer {answer} of {count}"),
                         ),
-                        f"The partitioner is not repeatable: {cause}.",
+                        cause,
                     )
     return None

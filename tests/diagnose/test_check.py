@@ -160,12 +160,18 @@ class InTurn(Partitioner):
     [
         (lambda key, reducers: random.SystemRandom().randrange(reducers), "chance"),
         (InTurn, "remembers"),
-        (lambda key, reducers: hash(key) % reducers, "hash()"),
+        (lambda key, reducers: key.__hash__() % reducers, "hash()"),
     ],
 )
 def test_a_partitioner_that_is_not_repeatable_is_caught(partitioner, cause):
     finding = only(Job(words, total, partitioner=partitioner, reducers=2).check(WORDS))
     assert (finding.step, cause in finding.cause) == ("partitioner", True)
+
+
+@pytest.mark.parametrize("reducers", [1, 2])
+def test_a_partitioner_that_a_task_would_refuse_is_a_finding(reducers):
+    job = Job(words, total, partitioner=lambda key, count: hash(key) % count, reducers=reducers)
+    assert "hash()" in only(job.check(WORDS)).cause
 
 
 def test_a_partitioner_that_parts_a_group_is_caught():
@@ -268,6 +274,15 @@ def test_a_large_input_is_sampled_from_all_over(here):
     write(here / "in", "a b 1\n" * 20_000 + "".join(f"z b {i}\n" for i in range(20_000)))
     check = Job(scores, mean, combiner=mean).check("in", split_size=50_000)
     assert (check.records, check.whole, only(check).key) == (2000, False, "z")
+
+
+def test_repeats_that_lie_beyond_the_sample_are_stood_in_for(here):
+    write(here / "in", "".join(f"u{i % 2500} b {i * i % 97}\n" for i in range(7500)))
+    assert only(Job(scores, mean, combiner=mean).check("in")).step == "combiner"
+    sound = Job(scores, total, combiner=total).check("in")
+    assert (sound.passed, sound.notes) == (True, ())
+    first = Job(scores, lambda key, values: [(key, next(values))]).check("in")
+    assert first.passed and "depend on the order" in first.notes[0]
 
 
 def test_a_sample_of_large_records_is_a_smaller_one(here):
