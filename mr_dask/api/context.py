@@ -17,6 +17,8 @@ from mr_dask.errors import brief
 from mr_dask.records import Array, Pairs, Spans, columns, to_arrow
 from mr_dask.records.arrays import is_text
 
+_MOST_ROWS = 2**19
+
 
 class Skip(BaseException):
     """Ends the current record. It is no `Exception`, so that `except Exception` lets it pass."""
@@ -98,7 +100,9 @@ class Context:
             raise ValueError(f"write_batch needs arrays of one length, not of {sorted(lengths)}")
         (length,) = lengths
         outbox = self.outbox if output is None else self._outbox_of(output)
-        outbox.write_pairs(Pairs(_column(keys, length), _column(values, length)))
+        for start in range(0, length or 1, _MOST_ROWS):
+            rows = range(length)[start : start + _MOST_ROWS]
+            outbox.write_pairs(Pairs(_column(keys, rows), _column(values, rows)))
 
     def write_to(self, output: str, key: Any, value: Any) -> None:
         """Write one pair to a named side output, past the shuffle."""
@@ -146,13 +150,15 @@ def _is_many(side: Any) -> bool:
     return isinstance(side, arrays) or getattr(side, "ndim", 0) > 0
 
 
-def _column(side: Any, length: int) -> Array:
+def _column(side: Any, rows: range) -> Array:
     if type(side) is tuple:
-        return columns.tuples([_column(part, length) for part in side])
+        return columns.tuples([_column(part, rows) for part in side])
     if not _is_many(side):
         if isinstance(side, Iterable | Sized) and not isinstance(side, str | bytes):
             raise TypeError(f"write_batch takes arrays and lists, not a {type(side).__name__}")
-        return columns.repeated(side.as_py() if isinstance(side, pa.Scalar) else side, length)
+        return columns.repeated(side.as_py() if isinstance(side, pa.Scalar) else side, len(rows))
+    if len(side) > len(rows):
+        side = getattr(side, "iloc", side)[rows.start : rows.stop]
     if isinstance(side, Spans):
         return side.to_arrow()
     if getattr(side, "ndim", 1) > 1:

@@ -22,6 +22,7 @@ class JsonLines(Lines):
     def read(self, piece: Piece, reading: Reading) -> Iterator[Batch]:
         scan = json.JSONDecoder().raw_decode  # Twice as fast as `loads` on short lines.
         for block in read_blocks(piece, reading):
+            block = block[block.lines.lengths > 0]
             values, good = [], np.ones(len(block.lines), bool)
             for row, line in enumerate(to_python(block.lines.to_arrow())):
                 text = line.strip(" \t")

@@ -25,7 +25,7 @@ _is_plain = re.compile(_PLAIN).fullmatch
 _is_grouped = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?").fullmatch
 _is_spaced = re.compile(r"[+-]?[0-9]{1,3}([\xa0\u2009\u202f][0-9]{3})+([.,][0-9]+)?").fullmatch
 _is_doubtful = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}").fullmatch
-_TO_ASCII = str.maketrans("０１２３４５６７８９．＋－−", "0123456789.+--")
+_TO_ASCII = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 

@@ -2,11 +2,15 @@
 
 import numpy as np
 
+from mr_dask.config import BATCH_BYTES
 from mr_dask.errors import BadRecord
 from mr_dask.records import Array, Batch, Spans, columns
 from mr_dask.records.arrays import is_text
 
 Text = Batch | Spans | Array
+
+# Finding a word takes some 60 bytes, so a line of many megabytes is worked through in parts.
+_WINDOW = 2 * BATCH_BYTES
 
 
 def spans_of(text: Text) -> Spans:
@@ -57,11 +61,18 @@ def words(text: Text, separators: str = " \t\r\n\f") -> Array:
     if not divided:
         packed = Spans.of(spans.to_arrow())
         data = np.insert(packed.data, packed.ends[:-1], ord(separators[0]))
-    marks = np.flatnonzero(data <= ord(max(separators)))
-    real = is_separator.take(data.take(marks))
-    edges = np.concatenate([[-1], marks if real.all() else marks[real], [len(data)]])
-    found = Spans(data, edges[:-1] + 1, edges[1:], spans.decoded)
-    return _non_empty(found).to_arrow()
+    found, last = [], -1
+    for start in range(0, len(data) + 1, _WINDOW):
+        window = data[start : start + _WINDOW]
+        marks = np.flatnonzero(window <= ord(max(separators)))
+        real = is_separator.take(window.take(marks))
+        marks = marks if real.all() else marks[real]
+        end = np.array([len(window)] * (len(window) < _WINDOW), int)
+        edges = np.concatenate([[last - start], marks, end])
+        edges += start
+        found.append(_non_empty(Spans(data, edges[:-1] + 1, edges[1:], spans.decoded)).to_arrow())
+        last = edges[-1]
+    return columns.concat(found)
 
 
 def key_value(text: Text, separator: str = "\t") -> tuple[Array, Array]:

@@ -189,3 +189,13 @@ def test_the_classic_pipelines_start_without_pandas(name, tmp_path):
     done = python("-X", "importtime", "-m", f"pipelines.{name}", "--reducers", "2", cwd=tmp_path)
     assert "| distributed" in re.sub(r"\| +", "| ", done.stderr)
     assert not re.search(r"\| +pandas$", done.stderr, re.MULTILINE)
+
+
+def test_wordcount_takes_a_whole_corpus_on_one_line(pipeline, here):
+    write(here / "in", "a bb " * 1_000_001)
+    assert pipeline("wordcount", "in", reducers=1) == [["a", "1000001"], ["bb", "1000001"]]
+
+
+def test_average_reads_a_full_width_comma_among_spaces_as_the_decimal_mark(pipeline, here):
+    write(here / "in", "Ann art ９１，５\nBob art 80，25\n")
+    assert pipeline("average", "in", reducers=1) == [["Ann", "91.5"], ["Bob", "80.25"]]

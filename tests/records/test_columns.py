@@ -49,8 +49,10 @@ def test_cut_is_partition(text, separator):
     assert [(a, separator * bool(f), b) for a, f, b in got] == expected
 
 
-@given(st.text("ab小 \t\r\n\f\v\0\xa0", max_size=40), st.integers(1, 2))
-def test_words_end_where_string_tokenizer_ends_them(text, step):
+@pytest.mark.parametrize("window", [1, 5, 1000])
+@given(text=st.text("ab小 \t\r\n\f\v\0\xa0", max_size=40), step=st.integers(1, 2))
+def test_words_end_where_string_tokenizer_ends_them(text, step, window, monkeypatch):
+    monkeypatch.setattr(parse.text, "_WINDOW", window)
     lines = Spans.lines(text.encode())[::step]
     expected = [w for line in to_python(lines.to_arrow()) for w in re.findall("[^ \t\f]+", line)]
     assert parse.words(lines).to_pylist() == parse.words(lines.to_arrow()).to_pylist() == expected

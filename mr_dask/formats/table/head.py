@@ -107,14 +107,15 @@ def read_head(lines: Sequence[Block], options: Options) -> Head:
 def _second_thoughts(best: Head, heads: dict[str, Head]) -> Head:
     """Without a header, spaces and another separator may both make sense of every row."""
     spaces, rows = heads[" "], best.records
-    if best.dialect.separator == "," and spaces.records and spaces.fit[0] == best.fit[0]:
+    mark = best.dialect.separator
+    if mark in ",，" and spaces.records and spaces.fit[0] == best.fit[0]:
         first = spaces.records[0]
         if len(first.cells) == 3 and len({row.cells[0] for row in spaces.records}) > 1:
             return spaces
         raise Unclear(
             first.line,
-            "the comma could be the separator or the decimal mark. Use --separator comma or "
-            "--separator space",
+            "the comma could be the separator or the decimal mark. Use --separator "
+            f"{SEPARATORS[mark]} or --separator space",
         )
     if best is spaces and (tabs := heads.get("\t")) and len(tabs.records) > 1:
         strays = [row for row in tabs.titles if row.line in {it.line for it in rows}]
