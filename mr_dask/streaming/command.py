@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -130,11 +130,11 @@ class Program(Stage):
                 reporter.finish()
                 if child.status and child.failed:
                     what = faults.ending(child.status)
-                    hints += faults.hints(self.words, place.folder, reporter.tail())
+                    hints += faults.hints(self.words, place.folder, child.status, reporter.tail())
                     hints += [faults.PIPE_HINT] * (self._gave_lone_keys and not self._like_pipe)
                 elif left := os.listdir(place.side_output):
                     what = f"wrote {printable(left[0])} in $mapreduce_task_output_dir"
-                    hints.append("Files written there are not supported: print the data.")
+                    raise JobRefused(self._report(context, role, what, [], [faults.SIDE_HINT]))
                 else:
                     return
             except (faults.CannotRun, NotStarted) as error:
@@ -213,22 +213,35 @@ class Command(Program):
         super().__init__([os.fspath(word) for word in command], variables, like_pipe)
         if wrong := [kind for kind in (key, value) if kind is not None and kind not in _TYPES]:
             raise TypeError(f"a command prints str, bytes, int or float, not {wrong[0]!r}")
-        self._types = [kind and _TYPES[kind] for kind in (key, value)]
+        self._named = [kind and _TYPES[kind] for kind in (key, value)]
+        self._types = list(self._named)
 
     def reduce_stream(self, chunks: Iterator[Sorted], context: Context) -> None:
         if context.task.kind == "map":
-            chunks = map(self._keep_types, chunks)
+            protocol = self._protocol(context, "reduce")
+            chunks = (self._combinable(chunk, protocol) for chunk in chunks)
         super().reduce_stream(chunks, context)
 
-    def _keep_types(self, chunk: Sorted) -> Sorted:
-        """The reducer must get the same types, whether or not the combiner ran."""
-        for side, column in enumerate((chunk.unsorted.keys, chunk.unsorted.values)):
-            if not self._types[side] and column.type not in (*_TYPES.values(), pa.null()):
-                raise JobFailed(
-                    f"{self!r} cannot be the combiner of {brief(columns.item(column, 0))}: it "
-                    "prints keys and values of one type each, str, bytes, int or float."
-                )
-            self._types[side] = self._types[side] or column.type
+    def _combinable(self, chunk: Sorted, protocol: Protocol) -> Sorted:
+        """The reducer must get the same keys and types, whether or not the combiner ran."""
+
+        def refuse(column: Array, row: int, why: str) -> NoReturn:
+            item = brief(columns.item(column, row))
+            raise JobFailed(f"{self!r} cannot be the combiner of {item}: {why}.")
+
+        keys = chunk.unsorted.keys
+        for side, column in enumerate((keys, chunk.unsorted.values)):
+            kind = self._types[side] = self._types[side] or column.type
+            is_plain = column.type == kind and kind in (*_TYPES.values(), pa.null())
+            if not (self._named[side] or is_plain):
+                why = "it prints keys and values of one type each, str, bytes, int or float"
+                refuse(column, 0, why)
+            if column.null_count and not (side and (self._like_pipe or kind == pa.null())):
+                why = "a line has no None, except as its value with like_pipe=True"
+                refuse(column, column.to_pylist().index(None), why)
+        if is_text(keys.type) and (split := protocol.cut(Spans.of(keys))[2]).any():
+            why = "it would come back cut at its tab. Set stream.num.reduce.output.key.fields"
+            refuse(keys, int(split.argmax()), why)
         return chunk
 
     def _given_batch(self, batch: Batch, protocol: Protocol, ignores_key: bool | None) -> Numbers:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mr_dask.errors import printable
 
-_SHELL_WORDS = re.compile(r"\|\|?|&&|;|[12]?>>?|<|2>&1")
+_SHELL_WORDS = re.compile(r"\|\|?[a-z]*|&&|;|[12]?>>?|<|2>&1|[12]?>>?/dev/null")
 _NATIVE = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _INTERPRETERS = {".py": "python3", ".pl": "perl", ".rb": "ruby", ".r": "Rscript", ".php": "php"}
 _SHIP = "Ship it with -file or -files (files= in Python)"
@@ -20,6 +20,10 @@ PIPE_HINT = (
     "Some lines that the mapper printed had no value, and Hadoop gives such a line to the reducer "
     "with a tab after it. To pass lines as `mapper | sort | reducer` does, add --like-pipe "
     "(like_pipe=True on the mapper's Command)."
+)
+SIDE_HINT = (
+    "Files written there are not kept. Print the data, or put the files in a folder of your own, "
+    "outside the output, with `mr-dask fs -put -f`."
 )
 
 
@@ -54,6 +58,10 @@ def launch(words: Sequence[str], folder: Path, environment: Mapping[str, str]) -
     if (path := find(words[0], folder, environment)) is None:
         if re.fullmatch(r"\w+=.*", words[0]):
             raise CannotRun(f"no shell sets {name} for it. Use -cmdenv (env= in Python)")
+        if "|" in words[0]:
+            raise CannotRun(f"no shell runs it, so {name} is one name. {_for_a_shell(words)}")
+        if words[0].upper() == "NONE":
+            raise CannotRun(f"{name} is no program. For a map-only job, write -reducer NONE")
         if (base := os.path.basename(words[0])) != words[0] and (folder / base).is_file():
             raise CannotRun(
                 f"{name} is not found. A shipped file has its base name: {printable(base)}"
@@ -123,17 +131,28 @@ def shell_hints(words: Sequence[str]) -> Iterator[str]:
         if _SHELL_WORDS.fullmatch(word) and before not in ("-d", "-F", "-t", "tr")
     ]
     if marks:
-        script = " ".join(word if word in marks else shlex.quote(word) for word in words)
         yield (
             f"No shell runs a command, so '{marks[0]}' is an argument of {printable(words[0])}. "
-            "For a shell's meaning, put it in a script or use: "
-            + printable(f'bash -o pipefail -c "{script}"')
+            + _for_a_shell(words, marks)
         )
 
 
-def hints(words: Sequence[str], folder: Path, log: Sequence[bytes]) -> Iterator[str]:
+def _for_a_shell(words: Sequence[str], marks: Sequence[str] = ()) -> str:
+    rest = (word if word in marks else shlex.quote(word) for word in words[1:])
+    command = printable(f'bash -o pipefail -c "{" ".join([words[0], *rest])}"')
+    return f"For a shell's meaning, put it in a script or use: {command}"
+
+
+def hints(words: Sequence[str], folder: Path, status: int, log: Sequence[bytes]) -> Iterator[str]:
     """The likely causes of a failure, from the command and the end of its standard error."""
-    yield from shell_hints(words)
+    if for_a_shell := list(shell_hints(words)):
+        yield from for_a_shell
+        return
+    if status == 1 and os.path.basename(words[0]) in ("grep", "egrep", "fgrep"):
+        yield (
+            "grep exits with 1 when no line of a task's input matches. To go on, add "
+            "-D stream.non.zero.exit.is.failure=false."
+        )
     text = os.fsdecode(b"\n".join(log))
     by_shell = os.path.basename(words[0]) in ("sh", "bash", "dash")
     for word in words[1:2] if by_shell else words[:1]:
@@ -144,5 +163,10 @@ def hints(words: Sequence[str], folder: Path, log: Sequence[bytes]) -> Iterator[
             elif not by_shell and not head.startswith(_NATIVE):
                 yield f"{printable(word)} has no #! line, so sh ran it. Name its interpreter there."
     if re.search(r"(?i)no such file|not found|can(no|')t open|no module named", text):
-        shipped = ", ".join(sorted(os.listdir(folder))) or "nothing"
+        names = sorted(os.listdir(folder))
+        for word in words[1:]:
+            if (base := os.path.basename(word)) in names and not os.path.exists(folder / word):
+                yield f"A shipped file has its base name: {printable(f'{base}, not {word}')}."
+                return
+        shipped = ", ".join(names) or "nothing"
         yield f"The task's folder holds {printable(shipped)}. Is a file missing? {_SHIP}."

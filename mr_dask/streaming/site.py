@@ -12,19 +12,20 @@ from mr_dask.config import current_name
 from mr_dask.errors import JobRefused, printable
 
 DEFAULT_FS = "fs.defaultFS"
+_SITE_FILES = ("core-site.xml", "mapred-site.xml")
 _VARIABLE = re.compile(r"\$\{([^}$ ]+)\}")
 _MOST_EXPANSIONS = 20
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE")
 
 
 def load(conf_files: Iterable[str] = (), defined: Mapping[str, str] = {}) -> dict[str, str]:
-    """The properties of core-site.xml, then of each `-conf` file, then `defined`, by today's names.
+    """The site's properties, then those of each `-conf` file, then `defined`, by today's names.
 
     A later value wins, but no file changes a property that an earlier one made final.
     """
     found: dict[str, str] = {}
     final = set()
-    for file in (*_core_site(), *map(Path, map(storage.without_file_scheme, conf_files))):
+    for file in (*_site_files(), *map(Path, map(storage.without_file_scheme, conf_files))):
         for element in _properties(file):
             name, value = (
                 element.findtext(tag) or element.get(tag, "") for tag in ("name", "value")
@@ -41,12 +42,15 @@ def _current(name: str) -> str:
     return DEFAULT_FS if name == "fs.default.name" else current_name(name)
 
 
-def _core_site() -> list[Path]:
+def _site_files() -> list[Path]:
     home = os.environ.get("HADOOP_HOME")
     folders = [Path(home, "etc", "hadoop"), Path(home, "conf")] if home else []
     if named := os.environ.get("HADOOP_CONF_DIR"):
         folders = [Path(named)]
-    return [file for folder in folders if (file := folder / "core-site.xml").exists()][:1]
+    for folder in folders:
+        if files := [file for name in _SITE_FILES if (file := folder / name).exists()]:
+            return files
+    return []
 
 
 def _properties(file: Path) -> Iterator[Any]:

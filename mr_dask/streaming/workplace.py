@@ -121,10 +121,14 @@ def environment(context: Context, place: Workplace, given: Mapping[str, str]) ->
     """The worker's variables, then the job's properties and the task's, then those `given`."""
     properties = Properties(context.conf)
     variables = _inherited() | {"PWD": str(place.folder), "TMPDIR": str(place.temporary)}
-    listed = properties.text(f"mapreduce.{context.task.kind}.env")
-    for name, value in re.findall(
-        r"(\w+)=([^,]*)", listed or properties.text("mapred.child.env") or ""
-    ):
+    own = f"mapreduce.{context.task.kind}.env"
+    listed = properties.text(own) or properties.text("mapred.child.env") or ""
+    named = [
+        (name.removeprefix(f"{own}."), str(value))
+        for name, value in context.conf.items()
+        if name.startswith(f"{own}.")
+    ]
+    for name, value in [*re.findall(r"(\w+)=([^,]*)", listed), *named]:
         variables[name] = re.sub(r"\$(\w+)", lambda other: variables.get(other[1], ""), value)
     limit = properties.number("stream.jobconf.truncate.limit")
     limit = _LONGEST_VALUE if limit is None or limit < 0 else min(limit, _LONGEST_VALUE)

@@ -191,3 +191,9 @@ def test_s3a_settings_that_would_be_ignored_are_refused(monkeypatch):
         monkeypatch.delenv(name, raising=False)
     with pytest.raises(JobRefused, match="AWS_ENDPOINT_URL"):
         site.resolve("s3a://bucket/in", {"fs.s3a.endpoint": "http://127.0.0.1:1"})
+
+
+@pytest.mark.parametrize("command", ["-getmerge in/a /dev/stdout", "-get -f in/a /dev/stdout"])
+def test_a_copy_to_standard_output_keeps_what_a_log_already_holds(fs, command):
+    os.write(1, b"earlier\n")
+    assert fs(command)[:2] == (0, b"earlier\na\n")

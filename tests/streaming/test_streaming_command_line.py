@@ -270,3 +270,13 @@ def test_trace_shows_each_step_and_needs_no_output(streaming, here):
     assert (ran.status, names(here)) == (0, ["in.txt"])
     assert "FIG" in ran.out
     assert "PLUM" not in ran.out
+
+
+def test_the_sites_job_properties_count_and_the_command_line_wins(streaming, here, monkeypatch):
+    site = {"mapred.reduce.tasks": 2, "mapreduce.map.env": "A=1", "mapreduce.map.env.A": "$A,2"}
+    xml = "".join(f'<property name="{name}" value="{value}"/>' for name, value in site.items())
+    write(here / "conf/mapred-site.xml", f"<configuration>{xml}</configuration>")
+    monkeypatch.setenv("HADOOP_HOME", str(here))
+    ran = streaming("-mapper 'printenv A'", "")
+    assert (ran.text, len(ran.parts)) == (b"1,2\t\n", 2)
+    assert len(streaming("-mapper cat -numReduceTasks 1", "").parts) == 1

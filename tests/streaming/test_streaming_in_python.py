@@ -40,8 +40,21 @@ def test_a_combiner_gives_the_reducer_the_types_that_the_mapper_wrote():
     result = run(job, [(n, "") for n in range(5)])
     assert list(result) == [(0, 6), (10, 4)]
     assert result.counters["Map-Reduce Framework"]["Combine output records"] == 2
-    with pytest.raises(JobFailed, match=r"cannot be the combiner of \(1, 2\)"):
-        run(Job(combiner=Command("cat")), [((1, 2), "")])
+
+
+@pytest.mark.parametrize(
+    ("pair", "shown"),
+    [(((1, 2), ""), r"\(1, 2\)"), (("a\tb", "1"), r"'a\\tb'"), (("a", None), "None")],
+)
+def test_a_combiner_refuses_a_pair_that_its_line_would_change(pair, shown):
+    with pytest.raises(JobFailed, match=f"cannot be the combiner of {shown}"):
+        run(Job(combiner=Command("cat")), [pair, (pair[0], "2")])
+
+
+def test_a_combiner_takes_tabs_and_none_once_it_is_told_of_them():
+    pairs = [("a\tb", None), ("a\tb", "1")]
+    conf = {"stream.num.reduce.output.key.fields": 2}
+    assert list(run(Job(combiner=Command("cat", like_pipe=True), conf=conf), pairs)) == pairs
 
 
 def test_a_reducer_reads_tuples_as_fields_on_a_real_cluster(here, scheduler):

@@ -111,7 +111,12 @@ def test_a_scripts_fault_is_named_with_its_remedy(name, text, remedy, streaming,
         ("-mapper 'sh bin/step.sh'", "Ship it with -file"),
         ("-mapper bin/step.sh -files bin/step.sh", "its base name: step.sh"),
         ("-mapper 'cat | sort'", 'bash -o pipefail -c "cat | sort"'),
+        ("-mapper 'cat|sort -r'", 'bash -o pipefail -c "cat|sort -r"'),
+        ("-mapper 'cat |sort 2>/dev/null'", '-c "cat |sort 2>/dev/null"'),
+        ("-mapper 'sh bin/step.sh' -file bin/step.sh", "step.sh, not bin/step.sh"),
         ("-mapper 'LC_ALL=C sort'", "-cmdenv"),
+        ("-mapper 'grep b'", "stream.non.zero.exit.is.failure=false"),
+        ("-mapper cat -reducer None", "-reducer NONE"),
     ],
 )
 def test_a_commands_fault_is_named_with_its_remedy(words, remedy, streaming, here):

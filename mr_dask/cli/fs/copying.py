@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import IO
 
 from mr_dask import storage
 from mr_dask.cli.fs import trash
@@ -14,13 +15,15 @@ from mr_dask.cli.fs.listing import owned_by_names
 from mr_dask.cli.fs.shell import Path, PathError, Shell
 from mr_dask.config import MB
 
+_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
+
 
 def put(shell: Shell, words: list[str]) -> None:
     sources, last = _split(words)
     if sources == ["-"]:
         force = "f" in shell.options
         for _, target in _targets([Path("-", "-", storage.Status("-", "other"))], shell, last):
-            with _replacing(shell, target, force) as url, storage.open_file(url, "wb") as file:
+            with _replacing(shell, target, force) as url, _written(url) as file:
                 shutil.copyfileobj(sys.stdin.buffer, file, MB)
     else:
         _copy_all(shell, shell.paths(sources, local=True), last)
@@ -66,7 +69,7 @@ def getmerge(shell: Shell, words: list[str]) -> None:
         _refuse_itself(file, target)
     if not storage.status(storage.parent(target.url)):
         storage.make_folder(storage.parent(target.url))
-    with _replacing(shell, target, True) as url, storage.open_file(url, "wb") as merged:
+    with _replacing(shell, target, True) as url, _written(url) as merged:
         for file in files:
             with storage.open_file(file.url) as stream:
                 shutil.copyfileobj(stream, merged, MB)
@@ -142,10 +145,20 @@ def _copy(shell: Shell, source: Path, target: Path, above: tuple[Path, ...]) -> 
         raise PathError(source.name, "It is a pipe, a device or a broken link")
     else:
         with _replacing(shell, target, "f" in shell.options) as url:
-            storage.copy_file(source.url, url)
+            if url in _STREAMS:
+                with storage.open_file(source.url) as stream, _written(url) as file:
+                    shutil.copyfileobj(stream, file, MB)
+            else:
+                storage.copy_file(source.url, url)
     if kept := shell.options.get("p"):
         with storage.store_of(target.url) as store:
             store.keep(target.url, owned_by_names(source.found), kept)
+
+
+def _written(url: str) -> IO[bytes]:
+    if url in _STREAMS:  # Opened by its name, the log that it leads to would be emptied.
+        return open(_STREAMS[url], "wb", closefd=False)
+    return storage.open_file(url, "wb")
 
 
 @contextmanager
@@ -156,7 +169,7 @@ def _replacing(shell: Shell, target: Path, force: bool) -> Iterator[str]:
     with storage.store_of(target.url) as store:
         appears_whole = not store.needs_folders
     is_device = target.status and target.status.kind == "other" and os.path.exists(target.url)
-    if appears_whole or is_device or target.url in ("/dev/stdout", "/dev/stderr"):
+    if appears_whole or is_device or target.url in _STREAMS:
         yield target.url
         return
     # Jobs skip a name that starts with a dot, so none reads half a file.
