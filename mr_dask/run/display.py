@@ -128,11 +128,13 @@ def _size(size: float) -> str:
 
 def _heaviest(result: Result) -> Html | None:
     keys = sorted((key for load in result.loads for key in load.heaviest), key=lambda k: -k[0])
+    title = "Heaviest keys" + ", once combined" * bool(result.spec.combiner)
+    if mapped := [key for load in result.loads for key in load.uncombined]:
+        keys, title = mapped, "Heaviest keys before combining (estimate)"
     rows = [
         (code(key), plural(count, "value"), markup.bar(count / keys[0][0], markup.ORANGE))
         for count, key in keys[:_KEYS]
     ]
-    title = "Heaviest keys" + ", once combined" * bool(result.spec.combiner)
     return table(rows, "lrl", title) if rows else None
 
 

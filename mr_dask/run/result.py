@@ -89,7 +89,8 @@ class Result:
 
     def __repr__(self) -> str:
         where = f" in {storage.shown(self.output)}" if self.output else ""
-        return f"<Result of {self.spec.name}: {len(self):,} pairs{where}>"
+        pairs = "pair" if len(self) == 1 else "pairs"
+        return f"<Result of {self.spec.name}: {len(self):,} {pairs}{where}>"
 
     def _repr_html_(self) -> str:
         from mr_dask.run.display import result_html

@@ -1,14 +1,22 @@
 """How much one reducer is given, and for which keys."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from mr_dask.config import MB
 from mr_dask.errors import brief
-from mr_dask.records import Sorted
+from mr_dask.records import Array, Pairs, Sorted, columns, take
 from mr_dask.shuffle.ordering import Ordering
+from mr_dask.shuffle.sorting import scattered_rows
 
-_KEYS = 5
+Weights = tuple[tuple[int, str], ...]
+
+_KEYS, _SUMMED_KEYS = 5, 50
+# A key that a sample holds fewer times than this may be there by chance.
+_SAMPLED_KEYS, _LEAST_HITS = 8192, 20
 
 
 @dataclass(frozen=True)
@@ -17,7 +25,9 @@ class Load:
 
     reducer: int
     values: int
-    heaviest: tuple[tuple[int, str], ...]
+    heaviest: Weights
+    #: The same for the whole job before any combining, as estimated by its map tasks.
+    uncombined: Weights = ()
 
 
 class Scales:
@@ -57,3 +67,37 @@ class Scales:
 
     def _key(self, chunk: Sorted, group: int) -> str:
         return brief(self._ordering.group_key(chunk.key(int(chunk.starts[group]))))
+
+
+class Poll:
+    """Estimates a map task's heaviest keys from an even sample, thinned whenever it fills."""
+
+    def __init__(self) -> None:
+        self._sample: list[Array] = []
+        self._seen, self._size, self._step = 0, 0, 1
+
+    def add(self, keys: Array) -> None:
+        before, self._seen = self._seen, self._seen + len(keys)
+        while self._seen // self._step > _SAMPLED_KEYS or self._size > MB:
+            self._step, self._size = 2 * self._step, self._size // 2
+            if self._sample:
+                held = columns.concat(self._sample)
+                self._sample = [take(held, scattered_rows(len(held), -(-len(held) // 2)))]
+        if count := self._seen // self._step - before // self._step:
+            self._sample.append(take(keys, scattered_rows(len(keys), count)))
+            self._size += self._sample[-1].nbytes
+
+    def heaviest(self, ordering: Ordering) -> Weights:
+        if not self._sample:
+            return ()
+        keys, scales = columns.concat(self._sample), Scales(ordering)
+        scales.add(ordering.sort(Pairs(keys, keys)))
+        least = _LEAST_HITS if self._step > 1 else 0
+        return tuple((n * self._step, key) for n, key in scales.load(0).heaviest if n >= least)
+
+
+def summed(weights: Iterable[tuple[int, str]]) -> Weights:
+    totals: Counter[str] = Counter()
+    for count, key in weights:
+        totals[key] += count
+    return tuple((count, key) for key, count in totals.most_common(_SUMMED_KEYS))

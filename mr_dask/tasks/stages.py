@@ -17,7 +17,7 @@ from mr_dask.shuffle.runs import Run
 from mr_dask.shuffle.sorting import scattered_rows
 from mr_dask.tasks.attempt import Attempt, attempted
 from mr_dask.tasks.collector import Collector, with_partials_merged
-from mr_dask.tasks.load import Scales
+from mr_dask.tasks.load import Poll, Scales, summed
 from mr_dask.tasks.mapping import Mapping, Sink, trial_writer
 from mr_dask.tasks.reducing import Reducing
 from mr_dask.tasks.work import Report, Work
@@ -67,10 +67,18 @@ def map_task(split: Split, work: Work, boundaries: Array | None = None) -> Repor
             deliver, kept = _output(attempt)
             report = Mapping(attempt, split, deliver, trial_writer(attempt)).run()
             return replace(attempt.report() + report, runs=tuple(kept))
-        collector = Collector(attempt, boundaries)
-        report = Mapping(attempt, split, collector.add, collector.validate).run()
+        spec, collector, poll = attempt.spec, Collector(attempt, boundaries), Poll()
+
+        def collect(pairs: Pairs) -> None:
+            collector.add(pairs)
+            # Reducers cannot weigh keys whose values have been combined.
+            if spec.combiner or isinstance(spec.reducer, Aggregate):
+                poll.add(pairs.keys)
+
+        report = Mapping(attempt, split, collect, collector.validate).run()
         runs = collector.finish()
-        return replace(attempt.report() + report, runs=runs)
+        heaviest = poll.heaviest(partitioning.Placement(spec).ordering)
+        return replace(attempt.report() + report, runs=runs, uncombined=heaviest)
 
     return attempted("map", split.number, work, body)
 
@@ -89,6 +97,7 @@ def fold(ordering: Ordering, aggregate: Aggregate | None, first: Report, second:
     No code of the user's runs here: `aggregate` is a built-in one, and pickles are left alone.
     """
     report = first + second
+    report = replace(report, uncombined=summed(report.uncombined))
     count = next((i for i, run in enumerate(reversed(report.runs)) if not _is_plain(run)), None)
     kept = len(report.runs) - count if count is not None else 0
     runs = report.runs[kept:]
@@ -124,7 +133,7 @@ def reduce_task(number: int, mapped: Report, work: Work) -> Report:
         scales = Scales(ordering)
         Reducing(spec.reducer, context, "reducer").run(_counted(chunks, attempt, scales))
         attempt.count("Reduce output records", context.outbox.written)
-        load = scales.load(number)
+        load = replace(scales.load(number), uncombined=() if number else summed(mapped.uncombined))
         if isinstance(spec.reducer, Aggregate):  # It gets partial results: no key is heavy.
             load = replace(load, heaviest=())
         return replace(attempt.report(), runs=tuple(kept), loads=(load,))

@@ -9,7 +9,7 @@ from mr_dask.api import JobSpec, Mapper
 from mr_dask.formats.base import Format
 from mr_dask.formats.parts import Part
 from mr_dask.shuffle.runs import Run
-from mr_dask.tasks.load import Load
+from mr_dask.tasks.load import Load, Weights
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class Report:
     bad_record_logs: tuple[str, ...] = ()
     piece_lines: tuple[tuple[int, str, int, int], ...] = ()
     loads: tuple[Load, ...] = ()
+    uncombined: Weights = ()
 
     def __add__(self, other: "Report") -> "Report":
         joined: dict[str, Any] = {

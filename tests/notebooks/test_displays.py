@@ -75,6 +75,16 @@ def test_the_heaviest_keys_are_counted_exactly_across_chunks(sizes, budget):
     assert (load.values, list(load.heaviest)) == (len(pairs), heavy)
 
 
+@pytest.mark.parametrize("steps", [{"reducer": Sum()}, {"reducer": total, "combiner": total}])
+def test_the_heaviest_keys_are_estimated_before_they_are_combined(steps):
+    assert "2 values" in Page(run(Job(**steps), [("a", 1), ("b", 1), ("a", 1)])._repr_html_()).texts
+    pairs = [(i if i % 4 else -1, 1) for i in range(40_000)]
+    loads = run(Job(**steps, reducers=2), pairs).loads
+    assert [key for load in loads for key in load.uncombined] == [
+        (pytest.approx(10_000, rel=0.1), "-1")
+    ]
+
+
 def test_the_dashboard_names_tasks_by_stage_and_job(scheduler):
     job = Job(lambda _, line: [(line, 1)], Sum(), name="word_count 2")
     with Client(scheduler, set_as_default=False) as client, get_task_stream(client) as stream:
