@@ -5,6 +5,7 @@ import functools
 import pickle
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ _CHECKED_FOLDERS = 32
 _SHOWN_WORKERS = 3
 _WITNESS = "witness"
 _SHARE = "a folder that every worker mounts at the same path, or an hdfs:// or s3:// URL"
+_SAME_USER = "The client makes the job's folder there: run workers as its user, or with its rights."
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,13 @@ class Needs:
         """What this process cannot do, as the end of a sentence. It looks once for each job."""
         return misfit(*self.versions) or _lack(self)
 
+    def sweep(self) -> None:
+        """On a store with no real folders, a task that outlives its job brings back the job's."""
+        for folder, *_ in self.folders:
+            with suppress(Exception), storage.store_of(folder) as store:
+                if not store.atomic and not store.status(storage.join(folder, _WITNESS)):
+                    store.remove(folder)
+
 
 @functools.lru_cache(maxsize=64)
 def _lack(needs: Needs) -> str | None:
@@ -78,7 +87,8 @@ def _lack(needs: Needs) -> str | None:
             if not retried(functools.partial(_shares, folder)):
                 return f"does not see {what}. {remedy}"
         except Exception as error:
-            return f"cannot write in {what}: {reason_of(error)}. {remedy}"
+            cure = _SAME_USER if isinstance(error, PermissionError) else remedy
+            return f"cannot write in {what}: {reason_of(error)}. {cure}"
     return None
 
 

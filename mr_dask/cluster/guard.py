@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,8 +62,10 @@ class Guard:
         process.local_folder = worker.local_directory
         if self.needs and (lack := self.needs.lack()):
             raise JobFailed(f"The worker {worker.address} {lack}")
-        with _marked(work, f"{task.kind}-{task.number}") as suspect:
-            if suspect:
+        with ExitStack() as exits:
+            if self.needs:
+                exits.callback(self.needs.sweep)
+            if exits.enter_context(_marked(work, f"{task.kind}-{task.number}")):
                 from mr_dask.cluster.quarantine import quarantined
 
                 return quarantined(run, self.timeout, tick, worker.memory_manager.memory_limit)

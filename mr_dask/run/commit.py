@@ -9,6 +9,7 @@ from mr_dask import storage
 from mr_dask.errors import JobFailed, JobRefused
 from mr_dask.formats import parts
 from mr_dask.run.claim import CLAIM, Claim
+from mr_dask.tasks.attempt import retried
 
 SUCCESS = storage.SUCCESS
 SKIPPED = "_skipped.jsonl"
@@ -127,19 +128,24 @@ class Commit:
                 storage.remove_empty(folder)
 
     def leftovers(self) -> list[str]:
-        """The hidden folders of other runs for this output, which were killed or are going on."""
+        """The folders of other runs for this output, which were killed or are going on."""
         with suppress(PermissionError):  # A drop box can be written but not listed.
             found = storage.names(self._parent, self._prefix)
-            urls = (storage.join(self._parent, name) for name in found)
-            return [url for url in urls if url != self._hidden]
+            runs = sorted({name.removeprefix(self._prefix) for name in found} - {self._run_id})
+            scratches = (self.scratch.removesuffix(self._run_id) + run for run in runs)
+            apart = () if self.scratch == self.attempts else filter(storage.entry, scratches)
+            return [*map(self._folder_of, runs), *apart]
         return []
 
     def publish(self, files: Mapping[str, str]) -> None:
         """Make the output from the URL of each of its files, by name."""
         with storage.store_of(self._output) as store:
-            publish = self._by_rename if store.atomic else self._by_copy
+            atomic = store.atomic
         try:
-            publish(files)
+            if atomic:
+                retried(lambda: self._by_rename(files))
+            else:  # S3's client tries each request again by itself.
+                self._by_copy(files)
         except (OSError, JobFailed) as error:
             reason = str(error)
             if isinstance(error, JobRefused):
@@ -156,8 +162,8 @@ class Commit:
     def _by_rename(self, files: Mapping[str, str]) -> None:
         staged = storage.join(self._hidden, "new")
         storage.make_folder(staged)
-        for name, url in files.items():
-            storage.rename(url, storage.join(staged, name))
+        for name in files.keys() - storage.names(staged):  # An earlier try may have moved some.
+            storage.rename(files[name], storage.join(staged, name))
         storage.open_file(storage.join(staged, SUCCESS), "wb").close()
         try:
             if _check_output(self._output, self._overwrite):

@@ -3,8 +3,10 @@
 import os
 import secrets
 import shutil
+import subprocess
 import sys
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -27,6 +29,7 @@ from mr_dask.run.commit import SKIPPED, Commit, check_output
 from mr_dask.run.plan import Plan, make_plan
 from mr_dask.run.result import Result
 from mr_dask.run.summary import plural, summary
+from mr_dask.tasks.attempt import retried
 from mr_dask.tasks.parcel import pack
 from mr_dask.tasks.work import Report, Work
 
@@ -51,7 +54,11 @@ class _Temporary:
 def _remove_own(url: str, owner: int) -> None:
     if os.getpid() == owner:  # A forked child inherits the finalizer.
         with suppress(Exception):
-            storage.remove(url)
+            if storage.is_local(url) or threading.main_thread().is_alive():
+                storage.remove(url)
+            else:  # Python is exiting, and has closed the connections and threads that S3 needs.
+                code = f"from mr_dask import storage; storage.remove({url!r})"
+                subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, timeout=60)
 
 
 def run(
@@ -79,12 +86,14 @@ def run(
         temporary = None if url else _Temporary(scratch, run_id)
     target = storage.join(temporary.url, "result") if temporary else str(url)
     kind = spec.output_format if url else "arrow"
+    leftovers: list[str] = []
     try:
         with storage_errors(JobFailed), Commit(target, run_id, overwrite, scratch) as commit:
-            plan.notes += [
+            leftovers = [
                 f"{storage.shown(folder)} is another run's. If that was killed, delete it."
                 for folder in commit.leftovers()
             ]
+            plan.notes += leftovers
             copies = _staged(side_files, commit.scratch)
             work = Work(
                 run_id, parcel, len(plan.splits), kind, commit.attempts, commit.scratch, copies
@@ -94,13 +103,14 @@ def run(
             report = execute(compiler, where, plan.needs_processes, progress, needs)
             parts = _published(plan, report, work, commit, skipped_before)
     except BaseException:
+        for note in leftovers:  # They may be what filled the disk.
+            progress.say(note)
         if temporary:
             temporary.remove()
         raise
     finally:
         progress.close()
-    entries = {storage.basename(entry.url): entry for entry in storage.entries(target)}
-    written = tuple((replace(p, url=entries[p.name].url), entries[p.name]) for p in parts)
+    written = _as_written(parts, target)
     progress.end_phase("commit")
     log = storage.join(target, SKIPPED) if report.bad_records else None
     notes = _notes(plan, report, parts, url)
@@ -111,6 +121,17 @@ def run(
     if quiet and report.bad_records:
         print(notes[-1], file=sys.stderr)
     return result
+
+
+def _as_written(parts: list[Part], target: str) -> tuple[tuple[Part, storage.Entry], ...]:
+    try:
+        found = {storage.basename(e.url): e for e in retried(partial(storage.entries, target))}
+        return tuple((replace(p, url=found[p.name].url), found[p.name]) for p in parts)
+    except (OSError, KeyError) as error:
+        reason = error if isinstance(error, OSError) else "a part is gone. Did a job overwrite it?"
+        raise JobFailed(
+            f"The job wrote {storage.shown(target)} whole, but cannot list it now: {reason}"
+        ) from None
 
 
 @contextmanager

@@ -3,8 +3,12 @@
 import errno
 import os
 import re
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import hdfs_native
@@ -15,6 +19,8 @@ from mr_dask.storage.base import ChunkWriter, RangeReader, Status, Store, child
 from mr_dask.storage.urls import shown, split
 
 _PORT = 8020
+_ANSWER_SECONDS, _GRACE_SECONDS = 120, 0.5
+_NAMES_A_CALL = 1000
 _CODES = {
     "AccessControlException": errno.EACCES,
     "AuthorizationException": errno.EACCES,
@@ -27,6 +33,38 @@ _CODES = {
     "PathIsNotEmptyDirectoryException": errno.ENOTEMPTY,
     "SafeModeException": errno.EAGAIN,
 }
+
+
+def _answer(call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Call in another thread. hdfs-native waits for ever for a name node, and is deaf to Ctrl-C."""
+    outcome: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call(*arguments, **options))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    try:
+        threading.Thread(target=work, daemon=True).start()
+    except RuntimeError:  # Python 3.12 starts none while it exits.
+        work()
+    try:
+        if not wait([outcome], _ANSWER_SECONDS).done:
+            raise OSError(errno.ETIMEDOUT, f"HDFS gave no answer for {_ANSWER_SECONDS} s")
+    finally:
+        wait([outcome], _GRACE_SECONDS)  # So that what it makes is there to be cleaned up.
+    return outcome.result()
+
+
+class _Timed:
+    """An object of hdfs-native's, whose methods go through `_answer`."""
+
+    def __init__(self, plain: Any) -> None:
+        self.plain = plain
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return partial(_answer, getattr(self.plain, name))
 
 
 def _client(root: str) -> Any:
@@ -66,7 +104,7 @@ class Hdfs(Store):
     atomic = True
 
     def __init__(self, root: str) -> None:
-        self.client = _client(root)
+        self.client = _Timed(_client(root))
 
     def status(self, url: str) -> Status | None:
         try:
@@ -75,8 +113,9 @@ class Hdfs(Store):
             return None
 
     def listing(self, folder: str) -> Iterator[Status]:
-        for about in self.client.list_status(_path(folder)):
-            yield _status(child(folder, about.path), about)
+        found = iter(self.client.list_status(_path(folder)))
+        while some := _answer(list, islice(found, _NAMES_A_CALL)):
+            yield from (_status(child(folder, about.path), about) for about in some)
 
     def reader(self, url: str) -> RangeReader:
         file = self.client.read(_path(url))
@@ -100,7 +139,8 @@ class Hdfs(Store):
 
     def rename(self, source: str, target: str, replace: bool) -> None:
         # This is HDFS's `rename2`, which never moves a folder into an existing one.
-        self.client.rename(_path(source), _path(target), replace)
+        # It is never left under way: a commit must know where the old output is.
+        self.client.plain.rename(_path(source), _path(target), replace)
 
     def usage(self, top: Status) -> tuple[int, int]:
         summary = self.client.get_content_summary(_path(top.url))
@@ -138,14 +178,14 @@ class Hdfs(Store):
 
 def _range(file: Any, start: int, end: int) -> bytes:
     end = min(end, len(file))  # The client panics past the end.
-    return bytes(file.read_range(start, end - start)) if start < end else b""
+    return bytes(_answer(file.read_range, start, end - start)) if start < end else b""
 
 
 class _Writer(ChunkWriter):
     def __init__(self, store: Hdfs, url: str) -> None:
         super().__init__(store, url, MB)
         options = hdfs_native.WriteOptions(overwrite=True, create_parent=False)
-        self._client, self._file = store.client, store.client.create(_path(url), options)
+        self._client, self._file = store.client, _Timed(store.client.create(_path(url), options))
 
     def send(self, data: bytes, last: bool) -> None:
         if data:

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -53,6 +54,8 @@ class Rig:
                 stdout=out,
                 stderr=err,
                 start_new_session=True,
+                # A shell's background job ignores Ctrl-C, and so would its children.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         process.home = home
         self._started.append(process)

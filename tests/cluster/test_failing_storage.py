@@ -7,6 +7,7 @@ import pytest
 
 from mr_dask import Job, JobFailed
 from mr_dask.formats.lines import Lines
+from tests.cluster.rig import Trial
 from tests.support import names, parts, run, write
 
 
@@ -70,10 +71,11 @@ CHANGES = {
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("change", CHANGES)
-def test_an_input_that_changes_under_a_job_fails_it_by_name(rig, trial, change):
+def test_an_input_that_changes_under_a_job_fails_it_by_name(rig, calm, tmp_path):
     rig.start_scheduler().add_workers(1)
-    trial.start_and_hold_the_first_map()
-    CHANGES[change](trial.input)
-    trial.open_gates()
-    trial.expect_failure("in.txt")
+    for name, change in CHANGES.items():
+        trial = Trial(rig, calm, tmp_path / name)
+        trial.start_and_hold_the_first_map()
+        change(trial.input)
+        trial.open_gates()
+        trial.expect_failure("in.txt")

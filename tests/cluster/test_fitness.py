@@ -1,5 +1,6 @@
 """What is checked before any work, waiting for workers, and TLS."""
 
+import errno
 import os
 import shutil
 import socket
@@ -51,6 +52,17 @@ def test_workers_that_do_not_see_the_input_are_named(scheduler, here):
     with pytest.raises(JobFailed, match=message):
         Job().run(path, "out", client=scheduler)
     assert os.listdir(here) == ["in.txt"]
+
+
+def test_a_worker_that_may_not_write_is_told_to_share_the_clients_user(tmp_path, monkeypatch):
+    def denied(url):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    write(tmp_path / "witness", "")
+    monkeypatch.setattr(checks, "touch", denied)
+    folder = (str(tmp_path), "the folder", "Mount it.")
+    lack = checks.Needs((), (folder,), (checks.PYTHON, checks.VERSION)).lack()
+    assert "run workers as its user" in lack and "Mount it" not in lack
 
 
 def other_version(folder):

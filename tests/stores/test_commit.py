@@ -23,7 +23,8 @@ NEW = {"_SUCCESS": b"", "part-r-00000": b"new 0", "part-r-00001": b"new 1"}
 
 
 @pytest.fixture(autouse=True)
-def short_lease(monkeypatch):
+def short_waits(monkeypatch):
+    monkeypatch.setattr("mr_dask.tasks.attempt._STORAGE_WAITS", (0, 0, 0))
     monkeypatch.setattr(claim, "LEASE_SECONDS", 0.02)
 
 
@@ -76,6 +77,8 @@ def test_a_commit_that_fails_at_any_step_leaves_all_as_it_was(store, before, err
         # Once `_SUCCESS` is there, only the claim is left to remove.
         left = {name: data for name, data in load(home).items() if "_COMMITTING" not in name}
         whole = left == {"keep": b"", **inside("out", NEW)}
+        if at and isinstance(error, OSError) and store.startswith(("/", "hdfs:")):
+            assert done, at  # An error that passes must not cost a finished job.
         if done or (whole and isinstance(error, KeyboardInterrupt)):
             assert whole, at
         else:
@@ -111,6 +114,17 @@ def test_a_client_cut_off_at_any_step_loses_nothing_and_blocks_nobody(store, bef
     assert at > 5
 
 
+@pytest.mark.parametrize("gone", ["out", "out/part-r-00000"])
+def test_an_output_that_goes_just_after_its_commit_is_a_clear_error(disk, gone, monkeypatch):
+    def publish(*arguments, real=Commit.publish):
+        real(*arguments)
+        storage.remove(f"{disk}/{gone}")
+
+    monkeypatch.setattr(Commit, "publish", publish)
+    with pytest.raises(JobFailed, match="whole, but cannot list it now"):
+        run(Job(), [(1, 2)], f"{disk}/out")
+
+
 KILLED = """
 import os, signal, sys
 from mr_dask import Job, storage
@@ -123,18 +137,22 @@ def dying(action):
     return act
 
 storage.rename, storage.copy_file = dying(storage.rename), dying(storage.copy_file)
-Job(reducers=3).run(sys.argv[1], sys.argv[2], workers=0)
+Job(reducers=3).run(sys.argv[1], sys.argv[2], scratch=sys.argv[3], workers=0)
 """
 
 
-def test_the_run_after_a_killed_one_succeeds_and_names_what_is_left(store, tmp_path):
+def test_the_run_after_a_killed_one_succeeds_and_names_what_is_left(store, tmp_path, capsys):
     save(store, {"in": b"a\nb\n"})
-    assert python("-c", KILLED, f"{store}/in", f"{store}/out", cwd=tmp_path).returncode == -9
+    paths, scratch = (f"{store}/in", f"{store}/out"), f"{store}/scratch"
+    assert python("-c", KILLED, *paths, scratch, cwd=tmp_path).returncode == -9
     assert "_SUCCESS" not in load(f"{store}/out")
-    (hidden,) = storage.names(store, ".out")
-    result = run(Job(), f"{store}/in", f"{store}/out")
+    left = storage.names(store, ".out") + [f"scratch/{name}" for name in storage.names(scratch)]
+    with pytest.raises(JobFailed, match="ZeroDivisionError"):
+        Job(lambda key, line: 1 / 0).run(*paths, scratch=scratch, workers=0)
+    result = run(Job(), *paths, scratch=scratch)
     assert load(f"{store}/out") == {"_SUCCESS": b"", "part-r-00000": b"0\ta\n2\tb\n"}
-    assert any(hidden in note for note in result.notes)
+    for said in (capsys.readouterr().err, " ".join(result.notes)):
+        assert [name in said for name in left] == [True, True]
 
 
 @pytest.mark.parametrize("before", [{}, OLD], ids=["new", "overwrite"])

@@ -6,6 +6,7 @@ import gzip
 import http.client
 import lzma
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -21,8 +22,9 @@ from mr_dask import Input, Job, JobFailed, Sum, storage
 from mr_dask.cli.fs import main as fs
 from mr_dask.config import CODECS
 from mr_dask.streaming import site
+from tests.cluster.rig import Calm, Rig, Trial
 from tests.stores.files import load, save
-from tests.support import ROOT, python, run, write
+from tests.support import ROOT, python, run, wait_until, write
 
 pytestmark = pytest.mark.ci
 
@@ -54,6 +56,13 @@ def test_every_output_format_and_codec_gives_the_bytes_of_a_local_run(remote, di
             assert list(result) == expected
         assert load(f"{remote}/{number}") == load(f"{disk}/{number}")
     assert list(run(word_count(), f"{remote}/in", scratch=remote)) == expected
+
+
+def test_a_result_with_no_output_goes_when_its_script_ends(remote, tmp_path):
+    script = f"import mr_dask; kept = mr_dask.Job().run([(1, 2)], scratch={remote!r}, workers=0)"
+    done = python("-c", script, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert storage.names(remote) == []
 
 
 def test_every_input_format_reads_as_it_does_locally(remote, disk):
@@ -175,6 +184,41 @@ def test_a_name_node_that_is_down_is_an_error_that_may_pass():
         with pytest.raises(ConnectionRefusedError) as caught:
             storage.entry(f"hdfs://127.0.0.1:{unheard.getsockname()[1]}/in")
     assert not storage.lasts(caught.value)
+
+
+def test_a_name_node_that_never_answers_is_given_up_and_lets_ctrl_c_through(tmp_path, monkeypatch):
+    monkeypatch.setattr("mr_dask.storage.hdfs._ANSWER_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent, Rig(tmp_path) as rig:
+        url = f"hdfs://127.0.0.1:{silent.getsockname()[1]}/in"
+        client = rig.start("-m", "pipelines.wordcount", url, tmp_path / "out", cwd=ROOT)
+        silent.settimeout(60)
+        with silent.accept()[0]:
+            client.send_signal(signal.SIGINT)
+            assert client.wait(30) == 1
+        for ask in (storage.entry, storage.entries, storage.open_file):
+            with pytest.raises(TimeoutError, match=f"no answer .*{url}"):
+                ask(url)
+
+
+def test_a_task_that_outlives_its_job_leaves_no_object_behind(s3, tmp_path):
+    def keys():
+        with storage.store_of(s3) as store:
+            found = store.call("list_objects_v2", Prefix=storage.split(s3)[1][1:] + "/.out")
+        return [about["Key"] for about in found.get("Contents", ())]
+
+    with Rig(tmp_path / "rig") as rig:
+        rig.start_scheduler().add_workers(1)
+        trial = Trial(rig, Calm("a b", {}, {}), tmp_path / "job")
+        trial.output = f"{s3}/out"
+        trial.start(hold=["write-1"]).held_at("write-1")
+        (hidden,) = storage.names(s3, ".out")
+        rig.scheduler.send_signal(signal.SIGSTOP)  # The worker is never told to stop.
+        trial.client.terminate()
+        assert trial.client.wait(60) == 1
+        assert not keys()
+        save(s3, {f"{hidden}/attempts/late": b""})  # Or the wait could end before the part lands.
+        trial.release()
+        wait_until(lambda: not keys())
 
 
 @pytest.fixture
