@@ -34,10 +34,7 @@ _CONFIG: dict[str, Any] = {
     # Dask's own setting makes each large array fault its pages in anew.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": TRIM_BYTES,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": MMAP_BYTES,
-}
-
-# Dask's web pages load Prometheus, where it is installed, and only a dashboard needs them.
-_NO_PAGES: dict[str, Any] = {
+    # Dask's web pages load Prometheus, where it is installed, and only a dashboard needs them.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }
@@ -96,8 +93,7 @@ def borrowed(processes: bool, workers: int | None, memory_limit: int | None) -> 
         _close_retired()
         own = next((c for c in _started if c.processes == processes and not c.retired), None)
         if own is None:
-            pages = {} if _has_dashboard() else _NO_PAGES
-            with ExitStack() as closing, dask.config.set(_CONFIG | pages):
+            with ExitStack() as closing, dask.config.set(_CONFIG):
                 client = _start(processes, *size, closing)
                 _started.append(own := _Started(processes, size, client, closing.pop_all()))
             # Handlers run last in, first out, and this must come before Dask's own.
@@ -111,11 +107,6 @@ def borrowed(processes: bool, workers: int | None, memory_limit: int | None) -> 
         with _lock:
             own.jobs -= 1
             _close_retired()
-
-
-def _has_dashboard() -> bool:
-    # Bokeh takes a second to load, and only a notebook lives long enough to use it.
-    return "ipykernel" in sys.modules
 
 
 def _start(processes: bool, count: int, memory_limit: int | None, closing: ExitStack) -> Client:
@@ -144,8 +135,8 @@ def _start(processes: bool, count: int, memory_limit: int | None, closing: ExitS
         host="127.0.0.1",
         protocol="tcp://",
         dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": _has_dashboard(), "local_directory": folder},
+        # Bokeh takes as long to load as a small job to run. For the dashboard, make a Client.
+        scheduler_kwargs={"dashboard": False, "local_directory": folder},
         silence_logs=logging.CRITICAL,
     )
     closing.callback(_within_limit, cluster.close)
