@@ -102,7 +102,7 @@ class _Run:
         except NoWorkers as error:
             raise JobRefused(error.message) from None
         for silent in checks.check(self._client, self._roll.scheduler, workers, needs):
-            self._progress.say(f"The worker {silent} does not answer. The job starts without it.")
+            self._progress.say(f"The worker {silent} does not answer. Its first task checks it.")
         self._needs = needs
 
     def results(self) -> Any:

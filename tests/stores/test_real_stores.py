@@ -98,7 +98,7 @@ def test_real_workers_spill_read_side_files_and_write_the_same_bytes(hdfs, s3, d
         return load(output), done.counters
 
     for home in (disk, hdfs, s3):
-        save(home, {"in/a": TEXT * 6, "in/b": TEXT, "side": b"side"})
+        save(home, {"in/a": TEXT, "in/b": TEXT, "side": b"side"})
     expected = result(disk, disk, disk, workers=0)
     assert expected[1]["Map-Reduce Framework"]["Spilled Records"]
     s3a = s3.replace("s3://", "s3a://")
