@@ -183,13 +183,17 @@ def main(
 
 @contextmanager
 def as_a_program() -> Iterator[None]:
-    """Ctrl-C and a polite kill both end the job tidily, as a `JobFailed`."""
+    """Ctrl-C, a polite kill and a closed terminal all end the job tidily, as a `JobFailed`."""
     # What is imported by now lives to the end. Collecting it takes a tenth of a small job's time.
     gc.freeze()
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Under nohup a closed terminal is ignored, and stays so.
+    ends = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    heeded = [number for number in ends if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, signal.default_int_handler) for number in heeded}
     try:
         yield
     except KeyboardInterrupt:
         raise JobFailed("The job was interrupted.") from None
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)

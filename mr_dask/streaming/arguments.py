@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from mr_dask.command.options import add_cluster_options
+from mr_dask.storage import redacted
 
 _HADOOP_OPTIONS = """\
 Hadoop's options, in any order:
@@ -120,7 +121,7 @@ def parse(argv: Sequence[str]) -> Arguments:
     ours, strays = parser().parse_known_args(others)
     if strays:
         raise ValueError(
-            f"{strays[0]!r} is not an option. A command of several words goes in quotes, and "
+            f"{redacted(strays[0])!r} is not an option. A command of several words goes in quotes, and "
             "-help lists the options"
         )
     return Arguments(dict(given), ours)

@@ -1,10 +1,12 @@
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
 
 from benchmarks import inputs
+from mr_dask.cli import main
 from tests.support import ROOT, names, parts, python, write
 
 SCRIPT = """
@@ -105,3 +107,20 @@ def test_a_terminal_gets_progress_bars():
     os.close(terminal)
     assert "map    100%|" in shown
     assert "reduce 100%|" in shown
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="Windows has no such signal")
+def test_a_closed_terminal_leaves_nothing(tmp_path):
+    script = (
+        "import mr_dask, os\ndef m(k, v):\n    os.kill(os.getpid(), 1)\n    while 1: yield k, v\n"
+    )
+    write(tmp_path / "job.py", script + "mr_dask.Job(m).main()")
+    done = python("job.py", "job.py", "out", cwd=tmp_path)
+    assert (done.returncode, names(tmp_path)) == (1, ["job.py"])
+
+
+def test_a_stray_url_is_shown_without_its_secret(capsys):
+    assert main(["streaming", "-output", "out", "s3a://id:SECRET@bucket/x"]) == 1
+    shown = capsys.readouterr().err
+    assert "bucket/x" in shown
+    assert "SECRET" not in shown
