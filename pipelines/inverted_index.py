@@ -27,7 +27,7 @@ job = Job(
 
 
 def steps(command: CommandLine) -> None:
-    shared = os.path.commonprefix(command.input_files())
+    shared = os.path.commonprefix(command.input_files())  # noqa: RUF071 (commonpath breaks URLs)
     folder = shared[: shared.rfind("/") + 1]
     command.finish(job.replace(conf={"folder": folder}), command.inputs)
 

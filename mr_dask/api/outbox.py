@@ -127,8 +127,9 @@ class Outbox:
         # This may run inside the user's `try`. `flush` raises again whatever that swallows.
         try:
             sent, self._held = self._divide(upto)
+            small = self._held_bytes < len(sent) * BATCH_BYTES // 4
             self._held_bytes = sum(pairs.nbytes for pairs in self._held)
-            for pairs in [Pairs.concat(sent)] if len(sent) > 4 else sent:
+            for pairs in [Pairs.concat(sent)] if len(sent) > 4 and small else sent:
                 self._deliver(pairs)
                 self._delivered += len(pairs)
                 self.written += len(pairs)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mr_dask.api.context import Context
+from mr_dask.config import BATCH_BYTES
 from mr_dask.errors import BadRecord
 from mr_dask.records import Array, Batch, Numbers, Sorted, from_python, take, to_python
 
@@ -66,7 +67,9 @@ class Reducer(Step):
     def reduce_stream(self, chunks: Iterator[Sorted], context: Context) -> None:
         """Reduce a task's whole input, which comes as sorted Arrow arrays."""
         for chunk in chunks:
-            context.write_pairs(chunk.unsorted.take(chunk.order))
+            step = len(chunk) * BATCH_BYTES // max(chunk.unsorted.nbytes, 1) + 1
+            for start in range(0, len(chunk), step):
+                context.write_pairs(chunk.unsorted.take(chunk.order[start : start + step]))
 
 
 class Combiner(Reducer):

@@ -19,7 +19,8 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny, Status
 
 from mr_dask.cluster import children, kernel
-from mr_dask.cluster.forked import MMAP_BYTES, TRIM_BYTES, Keeper
+from mr_dask.cluster.forked import Keeper
+from mr_dask.startup import MMAP_BYTES, TRIM_BYTES
 
 _CONFIG: dict[str, Any] = {
     # A worker takes a task only when it has a free thread, so that all end together.

@@ -5,7 +5,6 @@ that dies, and ends them when this process ends, in whatever way.
 """
 
 import asyncio
-import ctypes
 import gc
 import logging
 import os
@@ -26,12 +25,10 @@ from distributed import Worker
 
 from mr_dask.cluster import children
 from mr_dask.config import MB
+from mr_dask.startup import reuse_memory
 
 # A fork keeps alive the memory that its parent later frees.
 _MOST_MEMORY = 300 * MB
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-#: Below these sizes malloc reuses memory, and a large array need not fault its pages in anew.
-TRIM_BYTES, MMAP_BYTES = 64 * MB, 16 * MB
 
 
 class Keeper:
@@ -131,9 +128,7 @@ def _work(scheduler: str, folder: str) -> None:
     default_initializer()
     for handler in logging.getLogger("distributed").handlers:
         handler.setLevel(logging.CRITICAL)
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_TRIM_THRESHOLD, TRIM_BYTES)
-        mallopt(_M_MMAP_THRESHOLD, MMAP_BYTES)
+    reuse_memory()
 
     async def serve() -> None:
         worker = await Worker(

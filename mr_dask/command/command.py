@@ -20,6 +20,7 @@ from mr_dask.run import runner
 from mr_dask.run.commit import check_output
 from mr_dask.run.result import Result
 from mr_dask.run.summary import headline
+from mr_dask.startup import reuse_memory
 
 
 class HasSpec(Protocol):
@@ -186,6 +187,7 @@ def as_a_program() -> Iterator[None]:
     """Ctrl-C, a polite kill and a closed terminal all end the job tidily, as a `JobFailed`."""
     # What is imported by now lives to the end. Collecting it takes a tenth of a small job's time.
     gc.freeze()
+    reuse_memory()
     # Under nohup a closed terminal is ignored, and stays so.
     ends = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     heeded = [number for number in ends if signal.getsignal(number) != signal.SIG_IGN]

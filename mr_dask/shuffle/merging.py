@@ -52,14 +52,11 @@ def _last_key(block: Pairs) -> Any:
 def _merged(sources: list[_Source], ordering: Ordering, budget: int) -> Iterator[Sorted]:
     """Each round sorts all that lies before the first key that any source has yet to read."""
     while sources := [source for source in sources if source.blocks or source.unread]:
-        # Rounds of half the budget are as fast, and leave room for their sorted copy.
-        spare = max(0, budget // 2 - sum(source.least_memory for source in sources)) // len(sources)
+        # Smaller rounds are as fast, and leave room for their copy and for the last round.
+        spare = max(0, budget // 4 - sum(source.least_memory for source in sources)) // len(sources)
         for source in sources:
             source.fill(source.least_memory + spare)
-        blocks = _safe_blocks(sources, ordering)
-        pairs = Pairs.concat(blocks)
-        del blocks
-        yield ordering.sort(pairs)
+        yield ordering.sort(Pairs.concat(_safe_blocks(sources, ordering)))
 
 
 def _safe_blocks(sources: list[_Source], ordering: Ordering) -> list[Pairs]:

@@ -14,6 +14,7 @@ from mr_dask.api.steps import Groups
 from mr_dask.errors import JobFailed, brief
 from mr_dask.records import Array, Numbers, Pairs, Sorted, columns, take, to_numpy, to_python
 from mr_dask.records.arrays import is_text
+from mr_dask.shuffle.encoding import encode
 from mr_dask.shuffle.sorting import dense, has_repeats, sort_codes, sort_text, starts_of
 
 
@@ -158,9 +159,8 @@ def group(pairs: Pairs) -> tuple[Array, Groups]:
     if (is_text(keys.type) or keys.type == pa.int64()) and not keys.null_count:
         if not has_repeats(keys):
             return keys, Groups(np.arange(len(keys)), len(keys))
-        encoded = keys.dictionary_encode()
-        codes = to_numpy(encoded.indices).astype(np.intp)
-        return encoded.dictionary, Groups(codes, len(encoded.dictionary))
+        distinct, codes = encode(keys)
+        return distinct, Groups(codes, len(distinct))
     chunk = Ordering().sort(pairs)
     return chunk.first_keys, Groups(*dense(chunk.order, chunk.starts))
 

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from mr_dask.records import Array, Numbers, take, to_numpy
 from mr_dask.records.arrays import text_buffers, windows
+from mr_dask.shuffle.encoding import encode
 
 _KEEP_BYTES = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(9)], np.uint64)
 # Past these, Arrow's own sort of the keys that still tie is the quicker way.
@@ -60,9 +61,9 @@ def has_repeats(keys: Array) -> bool:
 def sort_text(keys: Array) -> tuple[Numbers, Numbers]:
     if not has_repeats(keys):
         return _sort_by_words(keys)
-    encoded = keys.dictionary_encode()
-    ranks, count = dense(*_sort_by_words(encoded.dictionary))
-    return sort_codes(ranks[to_numpy(encoded.indices)], count)
+    distinct, codes = encode(keys)
+    ranks, count = dense(*_sort_by_words(distinct))
+    return sort_codes(ranks.take(codes), count)
 
 
 def _sort_by_words(keys: Array) -> tuple[Numbers, Numbers]:

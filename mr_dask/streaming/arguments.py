@@ -121,8 +121,8 @@ def parse(argv: Sequence[str]) -> Arguments:
     ours, strays = parser().parse_known_args(others)
     if strays:
         raise ValueError(
-            f"{redacted(strays[0])!r} is not an option. A command of several words goes in quotes, and "
-            "-help lists the options"
+            f"{redacted(strays[0])!r} is not an option. A command of several words goes in "
+            "quotes, and -help lists the options"
         )
     return Arguments(dict(given), ours)
 
