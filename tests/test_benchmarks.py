@@ -188,8 +188,9 @@ def test_hadoops_sort_leaves_lines_as_they_are(tmp_path):
 
 @pytest.mark.ci
 def test_hdfs_keeps_files_listens_on_loopback_only_and_ends():
+    others = psutil.Process().children()  # Other tests keep an HDFS of their own.
     with hadoop.hdfs() as url:
-        [server] = [child for child in psutil.Process().children() if "MiniHdfs" in child.cmdline()]
+        [server] = [child for child in psutil.Process().children() if child not in others]
         hosts = {socket.laddr.ip.removeprefix("::ffff:") for socket in server.net_connections()}
         subprocess.run(hadoop.fs_command(["-put", "-", f"{url}/a"]), input=b"kept", check=True)
         assert subprocess.check_output(hadoop.fs_command(["-cat", f"{url}/a"])) == b"kept"
