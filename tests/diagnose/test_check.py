@@ -1,3 +1,5 @@
+import functools
+import operator
 import pkgutil
 import random
 import zlib
@@ -246,8 +248,9 @@ def test_float_sums_that_differ_only_by_rounding_pass(written):
     pairs = [(key, rng.uniform(-1e6, 1e6)) for key in "ab" for _ in range(300)]
     pairs += [("b", -value) for key, value in pairs if key == "b"]  # These cancel.
     values = [value for key, value in pairs if key == "a"]
-    assert sum(values) != sum(reversed(values))
-    job = Job(combiner=total, reducer=lambda key, values: [written(key, sum(values))])
+    added = functools.partial(functools.reduce, operator.add)  # Python 3.12's `sum` rounds less.
+    assert added(values) != added(reversed(values))
+    job = Job(combiner=total, reducer=lambda key, values: [written(key, added(values))])
     assert job.check(pairs).passed
 
 
