@@ -67,7 +67,7 @@ def cut(scan: Scan, records: Block) -> Rows:
     width = len(ends) // len(lines)
     if np.array_equal(ends[width - 1 :: width], lines.ends):
         starts[::width] = lines.starts
-        bounds = np.arange(0, len(ends) + 1, width)
+        bounds: Numbers = np.arange(0, len(ends) + 1, width)
     else:
         closers = data[ends]
         width, bounds = 0, np.append(0, np.flatnonzero((closers == 10) | (closers == 13)) + 1)
@@ -75,7 +75,7 @@ def cut(scan: Scan, records: Block) -> Rows:
     if scan.dialect.by_blanks and not (kept := ends > starts).all():
         places = np.flatnonzero(kept)
         starts, ends = starts[places], ends[places]
-        width, bounds = 0, np.append(np.int32(0), np.cumsum(kept, dtype=np.int32))[bounds]
+        width, bounds = 0, np.append(np.int64(0), np.cumsum(kept, dtype=np.int32))[bounds]
     cells, misquoted = _trimmed(scan, Spans(data, starts, ends)), np.empty(0, np.int64)
     if len(quotes := scan.quotes[: np.searchsorted(scan.quotes, len(marks))]):
         cells, broken = _unquoted(scan, cells, quotes)
