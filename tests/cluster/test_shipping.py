@@ -137,7 +137,12 @@ def test_two_jobs_in_one_worker_keep_their_own_modules_of_one_name(rig, tmp_path
         command = ["job.py", "in", "-", "--split-size", 2, "--scheduler", rig.address]
         clients[tag] = rig.start(*command, cwd=tmp_path / tag)
     with Client(rig.address, set_as_default=False) as client:
-        wait_until(lambda: sum(map(len, client.processing().values())) == 6, 60)
+
+        def jobs_at_work():
+            keys = [key for held in client.processing().values() for key in held]
+            return {key[0] for key in keys if key[0].startswith("map-")}
+
+        wait_until(lambda: len(jobs_at_work()) == 2, 60)
     (tmp_path / "go").touch()
     for tag, process in clients.items():
         assert process.wait(60) == 0
