@@ -26,7 +26,10 @@ _CHECKED_FOLDERS = 32
 _SHOWN_WORKERS = 3
 _WITNESS = "witness"
 _SHARE = "a folder that every worker mounts at the same path, or an hdfs:// or s3:// URL"
-_SAME_USER = "The client makes the job's folder there: run workers as its user, or with its rights."
+_SAME_USER = (
+    "The job's folder there is the client's alone: run workers as its user. Or, on a mount, put "
+    "both users in the group of a folder with `chmod g+ws`, and give both `umask 002`."
+)
 
 
 @dataclass(frozen=True)

@@ -99,23 +99,32 @@ class Commit:
                 f"The scratch folder lies in the output {storage.shown(self._output)}. "
                 "Name another."
             )
-        homes = {self.scratch: storage.parent(self.scratch), self.attempts: self._parent}
         try:
-            for folder, home in homes.items():
-                above = home
+            if self.scratch != self.attempts:
+                self._make_private(self.scratch)
+            self._make_private(self._hidden, self.attempts)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def _make_private(self, folder: str, *inside: str) -> None:
+        """Make one of the job's own folders, and note which of its parents are new."""
+        above = home = storage.parent(folder)
+        try:
+            # A user who is confined to a prefix of a bucket may not look above it.
+            with suppress(PermissionError):
                 while above != storage.parent(above) and not storage.entry(above):
                     self._made.append(above)
                     above = storage.parent(above)
-                try:
-                    storage.make_folder(folder)
-                except FileNotFoundError:  # A job that failed just now took an empty parent away.
-                    storage.make_folder(folder)
-        except BaseException as error:
-            self.__exit__()
-            if isinstance(error, OSError):
-                raise _unwritable(home, error) from None
-            raise
-        return self
+            try:
+                storage.make_private_folder(folder)
+            except FileNotFoundError:  # A job that failed just now took an empty parent away.
+                storage.make_private_folder(folder)
+            for url in inside:
+                storage.make_folder(url)
+        except OSError as error:
+            raise _unwritable(home, error) from None
 
     def __exit__(self, *_: object) -> None:
         # A failure here changes neither the output nor the job's own error. The next run tells.

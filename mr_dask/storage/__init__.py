@@ -44,6 +44,7 @@ __all__ = [
     "lasts",
     "listing",
     "make_folder",
+    "make_private_folder",
     "names",
     "open_file",
     "parent",
@@ -198,6 +199,17 @@ def names(folder: str, prefix: str = "") -> list[str]:
 def make_folder(url: str) -> None:
     with store_of(url) as store:
         store.make_folder(url)
+
+
+def make_private_folder(url: str) -> None:
+    """Make a new folder that only its owner can enter, and any missing parents as usual.
+
+    On a disk, the group can enter too where the parent is set up for sharing. A name that is
+    taken raises FileExistsError, as another user may have made it. An object store has no modes:
+    its own policy decides who reads there.
+    """
+    with store_of(url) as store:
+        store.make_private_folder(url)
 
 
 def remove(url: str) -> None:

@@ -81,6 +81,9 @@ class Store(ABC):
     @abstractmethod
     def remove_empty(self, folder: str) -> None: ...
 
+    def make_private_folder(self, url: str) -> None:
+        self.make_folder(url)
+
     def names(self, folder: str, prefix: str) -> list[str]:
         found = (basename(status.url) for status in self.listing(folder))
         return [name for name in found if name.startswith(prefix)]

@@ -15,8 +15,8 @@ import hdfs_native
 
 from mr_dask.config import MB
 from mr_dask.errors import JobRefused
-from mr_dask.storage.base import ChunkWriter, RangeReader, Status, Store, child
-from mr_dask.storage.urls import shown, split
+from mr_dask.storage.base import ChunkWriter, RangeReader, Status, Store, child, failure
+from mr_dask.storage.urls import parent, shown, split
 
 _PORT = 8020
 _ANSWER_SECONDS, _GRACE_SECONDS = 120, 0.5
@@ -129,6 +129,14 @@ class Hdfs(Store):
 
     def make_folder(self, url: str) -> None:
         self.client.mkdirs(_path(url), 0o755, create_parent=True)
+
+    def make_private_folder(self, url: str) -> None:
+        self.make_folder(parent(url))
+        if self.status(url):
+            raise failure(errno.EEXIST, url)
+        self.client.mkdirs(_path(url), 0o700, create_parent=False)
+        # `mkdirs` accepts a folder that another user made just now. This call does not.
+        self.client.set_permission(_path(url), 0o700)
 
     def remove(self, url: str) -> None:
         self.client.delete(_path(url), recursive=True)

@@ -9,9 +9,20 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import IO
 
 from mr_dask.storage.base import Kind, Status, Store, failure
-from mr_dask.storage.urls import join
+from mr_dask.storage.urls import join, parent
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}
+_SHARING = stat.S_ISGID | stat.S_IWGRP
+
+
+def _is_shared(folder: os.stat_result) -> bool:
+    """Whether a folder is set-group-ID and group-writable, for a group that this user chose.
+
+    Anyone can make such a folder in /tmp for a group of their own, which does not count.
+    """
+    if folder.st_mode & _SHARING != _SHARING:
+        return False
+    return folder.st_uid in (0, os.geteuid()) or folder.st_gid in (os.getegid(), *os.getgroups())
 
 
 class Local(Store):
@@ -50,6 +61,16 @@ class Local(Store):
 
     def make_folder(self, url: str) -> None:
         os.makedirs(url, exist_ok=True)
+
+    def make_private_folder(self, url: str) -> None:
+        self.make_folder(parent(url))
+        # No chmod here: for a user outside the folder's group, it would clear set-group-ID.
+        if _is_shared(os.stat(parent(url))):
+            os.mkdir(url, 0o770)
+            if os.stat(url).st_mode & stat.S_IWGRP:
+                return
+            os.rmdir(url)  # The umask keeps the group from working here, so it need not read.
+        os.mkdir(url, 0o700)
 
     def remove(self, url: str) -> None:
         if os.path.islink(url) or not os.path.isdir(url):
