@@ -1,6 +1,7 @@
 """Settings, limits, and Hadoop's names for them."""
 
 import codecs
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -63,8 +64,10 @@ def parse_size(size: int | str) -> int:
     return count
 
 
+RECORD_DELIMITER = "textinputformat.record.delimiter"
+
 # Each new name stands here without its leading "mapreduce.".
-_RENAMED = {
+_RENAMED_IN_MAPREDUCE = {
     "mapred.job.name": "job.name",
     "mapred.job.priority": "job.priority",
     "mapred.job.queue.name": "job.queuename",
@@ -91,7 +94,25 @@ _RENAMED = {
     "mapred.data.field.separator": "fieldsel.data.field.separator",
     "map.output.key.value.fields.spec": "fieldsel.map.output.key.value.fields.spec",
     "reduce.output.key.value.fields.spec": "fieldsel.reduce.output.key.value.fields.spec",
+    "mapred.output.value.groupfn.class": "job.output.group.comparator.class",
+    "mapred.input.dir": "input.fileinputformat.inputdir",
+    "mapred.input.pathFilter.class": "input.pathFilter.class",
+    "mapred.input.dir.mappers": "input.multipleinputs.dir.mappers",
+    "mapred.input.dir.formats": "input.multipleinputs.dir.formats",
+    "mapred.linerecordreader.maxlength": "input.linerecordreader.line.maxlength",
+    "mapred.skip.map.max.skip.records": "map.skip.maxrecords",
+    "mapred.skip.reduce.max.skip.groups": "reduce.skip.maxgroups",
+    "mapred.cache.files": "job.cache.files",
+    "mapred.cache.archives": "job.cache.archives",
+    "mapred.map.child.env": "map.env",
+    "mapred.reduce.child.env": "reduce.env",
+    **{
+        f"mapreduce.{role}.class": f"job.{role}.class"
+        for role in ("map", "combine", "reduce", "partitioner", "inputformat", "outputformat")
+    },
 }
+_RENAMED = {old: f"mapreduce.{new}" for old, new in _RENAMED_IN_MAPREDUCE.items()}
+_RENAMED["fs.default.name"] = "fs.defaultFS"
 
 # A codec's name here: its file ending, and its class in Hadoop.
 CODECS = {
@@ -109,7 +130,7 @@ def current_name(name: str) -> str:
     >>> current_name("mapred.reduce.tasks")
     'mapreduce.job.reduces'
     """
-    return f"mapreduce.{_RENAMED[name]}" if name in _RENAMED else name
+    return _RENAMED.get(name, name)
 
 
 def names_of(name: str) -> list[str]:
@@ -122,10 +143,12 @@ class Properties:
     """Typed look-ups in Hadoop properties, whichever of its two names each was given by."""
 
     def __init__(self, conf: Mapping[str, Any]) -> None:
-        self._values = {current_name(name): str(value) for name, value in conf.items()}
+        self._values = {current_name(name): value for name, value in conf.items()}
 
     def text(self, name: str) -> str | None:
-        return self._values.get(name) or None
+        if (value := self._values.get(name)) is None:
+            return None
+        return (os.fsdecode(value) if isinstance(value, bytes) else str(value)) or None
 
     def number(self, name: str) -> int | None:
         text = self.text(name)

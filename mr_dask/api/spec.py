@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from mr_dask.api.properties import record_delimiter, refuse_unsupported
 from mr_dask.api.steps import Aggregate, Mapper, Partitioner, Reducer, entry_point, is_ours
 from mr_dask.config import CODECS, MAX_REDUCERS, Properties, Settings, names_of, text_codec
 
@@ -80,8 +81,15 @@ class JobSpec:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        self._check_properties()
         self._check_grouping()
         self._check_output()
+
+    def _check_properties(self) -> None:
+        properties = Properties(self.conf)
+        refuse_unsupported(properties, streaming=self.streaming_names)
+        if not self.streaming_names:
+            record_delimiter(properties, self.input_format)
 
     def _check_grouping(self) -> None:
         if self.group_by is None:
@@ -109,17 +117,17 @@ class JobSpec:
 
         `changes` may also name any of the `Settings`.
         """
-        changes = {**_from_properties(Properties(conf or {}), self.settings), **changes}
+        conf = {alias: value for name, value in (conf or {}).items() for alias in names_of(name)}
+        changes = {**_from_properties(conf, self), **changes}
         names = Settings.__dataclass_fields__
         settings = replace(self.settings, **{k: v for k, v in changes.items() if k in names})
         fields = {k: v for k, v in changes.items() if k not in names}
-        both_names = {
-            alias: value for name, value in (conf or {}).items() for alias in names_of(name)
-        }
-        return replace(self, conf={**self.conf, **both_names}, settings=settings, **fields)
+        return replace(self, conf={**self.conf, **conf}, settings=settings, **fields)
 
 
-def _from_properties(properties: Properties, settings: Settings) -> dict[str, Any]:
+def _from_properties(conf: Mapping[str, Any], spec: JobSpec) -> dict[str, Any]:
+    """The fields and settings that more `conf` changes in a job."""
+    properties, settings = Properties(conf), spec.settings
     split = "mapreduce.input.fileinputformat.split."
     least, most = properties.number(split + "minsize"), properties.number(split + "maxsize")
     timeout = properties.number("mapreduce.task.timeout")
@@ -133,8 +141,12 @@ def _from_properties(properties: Properties, settings: Settings) -> dict[str, An
     if most or (least or 0) > (settings.split_size or 2**21):
         found["split_size"] = max(least or 0, most or 0)
     changes = {name: value for name, value in found.items() if value is not None}
-    if (compress := properties.flag("mapreduce.output.fileoutputformat.compress")) is not None:
-        changes["compression"] = properties.codec() if compress else None
+    # One of these two may stand in the job, and the other on its command line.
+    compress, both = "mapreduce.output.fileoutputformat.compress", Properties({**spec.conf, **conf})
+    if both.flag(compress) and (properties.text(compress) or properties.text(f"{compress}.codec")):
+        changes["compression"] = both.codec()
+    elif properties.flag(compress) is False:
+        changes["compression"] = None
     return changes
 
 

@@ -1,27 +1,30 @@
 """A piece of a text file as blocks of whole lines.
 
 As in Hadoop, a line belongs to the piece with `start < offset <= end`, and offset 0 to the first.
+With other `RecordEnds`, a "line" is a record, and belongs to the piece where the delimiter before
+it begins.
 """
 
 import codecs
 import io
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from mr_dask.config import BATCH_BYTES, KB, MAX_RECORD_BYTES, MB
+from mr_dask.config import BATCH_BYTES, MAX_RECORD_BYTES, MB
 from mr_dask.errors import JobFailed
 from mr_dask.formats.base import Piece, Reading
 from mr_dask.formats.compression import codec_of, open_input, refuse_binary
+from mr_dask.formats.record_ends import LINE_ENDS, RecordEnds
 from mr_dask.records import Numbers, Spans
 from mr_dask.records.arrays import text_array
 
 _MAX_LINES = 2**17
-_STATEFUL = re.compile("iso2022|hz|utf-7|.*escape|idna|punycode")
+_HEAD_BYTES = 512
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -51,30 +54,15 @@ class LineTooLong(Exception):
     pass
 
 
-def _keeps_line_ends(encoding: str) -> bool:
-    """Whether the bytes CR and LF always stand for those characters."""
-    return b"\r\n".decode(encoding, "replace") == "\r\n" and not _STATEFUL.match(encoding)
+def can_split(piece: Piece, encoding: str, ends: RecordEnds = LINE_ENDS) -> bool:
+    """Whether a reader can start in the middle of the file."""
+    in_file = ends.in_bytes_of(encoding)
+    return in_file is not None and not in_file.overlaps_itself and not codec_of(piece.file.url)
 
 
-def can_split(piece: Piece, encoding: str) -> bool:
-    return not codec_of(piece.file.url) and _keeps_line_ends(encoding)
-
-
-def line_start_after(stream: Any, position: int) -> int:
-    """The first offset past `position` at which a line starts. It gives up past the limit."""
-    stream.seek(position)
-    limit, size = position + MAX_RECORD_BYTES + 2, 4 * KB
-    while position < limit and (data := stream.read(size)):
-        if ends := [at for at in (data.find(b"\n"), data.find(b"\r")) if at >= 0]:
-            at = min(ends)
-            crlf = data[at] == 13 and (data[at + 1 : at + 2] or stream.read(1)) == b"\n"
-            return int(position + at + 1 + crlf)
-        position += len(data)
-        size = min(4 * size, MB)
-    return position
-
-
-def whole_lines(stream: Any, length: int | None = None, hint: int = MB) -> Iterator[bytearray]:
+def whole_lines(
+    stream: Any, length: int | None = None, hint: int = MB, ends: RecordEnds = LINE_ENDS
+) -> Iterator[bytearray]:
     """The next `length` bytes of a stream, or all, cut only at line ends."""
     rest = bytearray()
     size = min(BATCH_BYTES, hint + 1)
@@ -90,14 +78,12 @@ def whole_lines(stream: Any, length: int | None = None, hint: int = MB) -> Itera
                 yield block
             return
         length = None if length is None else length - count
-        # A CR at the very end may be half of a CRLF.
-        last_lf = block.rfind(b"\n")
-        cut = max(last_lf, block.rfind(b"\r", last_lf + 1, -1)) + 1
+        cut = ends.whole_length(block)
         rest = block[cut:]
         if cut:
             del block[cut:]
             yield block
-        if len(rest) > MAX_RECORD_BYTES + 1:
+        if len(rest) > MAX_RECORD_BYTES + ends.width:
             raise LineTooLong
         size = BATCH_BYTES if count == size else size
 
@@ -106,7 +92,7 @@ class _Utf8Stream(io.RawIOBase):
     """A stream in another encoding, read as UTF-8."""
 
     def __init__(self, stream: Any, piece: Piece, encoding: str) -> None:
-        self._stream, self._ready, self._head = stream, io.BytesIO(), stream.read(512)
+        self._stream, self._ready, self._head = stream, io.BytesIO(), stream.read(_HEAD_BYTES)
         check_head(piece, self._head, encoding)
         self._decoder = codecs.getincrementaldecoder(encoding)(_MARK)
 
@@ -120,38 +106,59 @@ class _Utf8Stream(io.RawIOBase):
         return count
 
 
-def raw_blocks(piece: Piece, encoding: str) -> Iterator[tuple[int, bytearray]]:
-    """A piece's lines in blocks, each with its offset."""
+def raw_blocks(
+    piece: Piece,
+    encoding: str,
+    ends: RecordEnds = LINE_ENDS,
+    check: Callable[[bytes], None] | None = None,
+) -> Iterator[tuple[int, bytearray]]:
+    """A piece's lines in blocks, each with its offset. `check` is given the file's first bytes.
+
+    Where the ends cannot be found in the file's own bytes, blocks and offsets are those of UTF-8.
+    """
     with open_input(piece) as stream:
-        offset, length = 0, None
-        if piece.start or piece.end < piece.file.size:
-            offset = line_start_after(stream, piece.start) if piece.start else 0
-            length = 0 if offset > piece.end else line_start_after(stream, piece.end) - offset
+        source, offset, length = stream, 0, None
+        if (in_file := ends.in_bytes_of(encoding)) is None:
+            source, in_file, check = _Utf8Stream(stream, piece, encoding), ends, None
+        elif piece.start or piece.end < piece.file.size:
+            if check:  # Any task of a file may be the first to fail, and must name the true cause.
+                check(stream.read(_HEAD_BYTES))
+                check = None
+            offset = in_file.start_after(stream, piece.start) if piece.start else 0
+            is_empty = offset >= piece.end + in_file.width
+            length = 0 if is_empty else in_file.start_after(stream, piece.end) - offset
             stream.seek(offset)
-        source = stream if _keeps_line_ends(encoding) else _Utf8Stream(stream, piece, encoding)
-        for block in whole_lines(source, length, piece.size):
+        for block in whole_lines(source, length, piece.size, in_file):
+            if check and not offset:
+                check(bytes(block[:_HEAD_BYTES]))
             yield offset, block
             offset += len(block)
 
 
-def read_blocks(piece: Piece, reading: Reading, decode: bool = True) -> Iterator[Block]:
+def read_blocks(
+    piece: Piece, reading: Reading, decode: bool = True, ends: RecordEnds = LINE_ENDS
+) -> Iterator[Block]:
     """A piece's lines as UTF-8, without a byte order mark. Without `decode` they stay bytes.
 
     Lines that do not decode are rejected.
     """
     encoding = reading.encoding if decode else "utf-8"
+    in_file = ends.in_bytes_of(encoding)
+    check = (
+        partial(check_head, piece, encoding=encoding) if decode else partial(refuse_binary, piece)
+    )
     try:
-        for offset, raw in raw_blocks(piece, encoding):
-            lines = Spans.lines(raw, decode)
+        for offset, raw in raw_blocks(piece, encoding, ends, check):
+            lines = (in_file or ends).records(raw, decode)
             if len(raw) > MAX_RECORD_BYTES and (long := lines.lengths > MAX_RECORD_BYTES).any():
                 reading.lines += int(long.argmax())
                 raise LineTooLong
             block = Block(lines, lines.starts + offset, np.arange(len(lines)) + reading.lines)
             reading.lines += len(lines)
-            if offset == 0 and decode and _keeps_line_ends(encoding):
-                check_head(piece, bytes(raw[:512]), encoding)
             if decode:
-                block = _decoded(block, raw, reading)
+                recodes = encoding != "utf-8"
+                utf8 = in_file.as_utf8(raw, encoding) if in_file and recodes else lines
+                block = _decodable(replace(block, lines=utf8), lines, reading)
             if offset == 0 and block.lines.data[:3].tobytes() == codecs.BOM_UTF8:
                 if len(block.lines.data) == 3:
                     continue
@@ -159,11 +166,8 @@ def read_blocks(piece: Piece, reading: Reading, decode: bool = True) -> Iterator
             for start in range(0, len(block.lines), _MAX_LINES):
                 yield block[start : start + _MAX_LINES]
     except LineTooLong:
-        line = lines_before(piece, encoding) + reading.lines + 1
-        raise JobFailed(
-            f"{piece.name}:{line}: the line is longer than the limit of "
-            f"{MAX_RECORD_BYTES // MB} MB. Is this a text file?"
-        ) from None
+        line = lines_before(piece, encoding, ends) + reading.lines + 1
+        raise JobFailed(ends.too_long(piece.name, line)) from None
     except UnicodeError as error:
         raise no_byte_order(piece, encoding, error) from None
 
@@ -193,13 +197,8 @@ def _is_utf32(head: bytes, encoding: str) -> bool:
     return encoding.startswith("utf-32") or ("\ufffd" not in text and bool(text.strip("\0")))
 
 
-def _decoded(block: Block, raw: bytearray, reading: Reading) -> Block:
-    original = block.lines
-    if reading.encoding != "utf-8" and _keeps_line_ends(reading.encoding):
-        # Unlike other handlers, this one never swallows the line end after a bad byte.
-        text = raw.decode(reading.encoding, "surrogateescape")
-        raw = bytearray(text.encode(errors="surrogatepass"))
-        block = replace(block, lines=Spans.lines(raw))
+def _decodable(block: Block, original: Spans, reading: Reading) -> Block:
+    """The lines that are valid UTF-8. The others are rejected, as they stand in `original`."""
     data = block.lines.data
     try:
         if data.max() > 127:
@@ -224,8 +223,8 @@ def undecodable(encoding: str) -> str:
     )
 
 
-def lines_before(piece: Piece, encoding: str) -> int:
+def lines_before(piece: Piece, encoding: str, ends: RecordEnds = LINE_ENDS) -> int:
     if not piece.start:
         return 0
-    head = replace(piece, start=0, end=piece.start)
-    return sum(len(Spans.lines(block)) for _, block in raw_blocks(head, encoding))
+    head, in_file = replace(piece, start=0, end=piece.start), ends.in_bytes_of(encoding) or ends
+    return sum(len(in_file.records(block)) for _, block in raw_blocks(head, encoding, ends))

@@ -13,9 +13,22 @@ import pyarrow as pa
 
 from mr_dask import storage
 from mr_dask.config import CODECS, MB
-from mr_dask.errors import JobFailed
+from mr_dask.errors import JobFailed, JobRefused
 from mr_dask.formats.base import Piece
 
+_NO_CODEC = "{} data, which is not supported. Unpack it, or compress it with gzip or zstd"
+_ORC = "an ORC file. Convert it to Parquet or to text"
+
+# Hadoop's own Snappy, LZ4 and LZO files have no signature, so only their names tell.
+_ENDINGS = {
+    r"\.snappy": _NO_CODEC.format("Snappy"),
+    r"\.lz4": _NO_CODEC.format("LZ4"),
+    r"\.lzo(_deflate)?": _NO_CODEC.format("LZO"),
+    r"\.lzma": _NO_CODEC.format("LZMA"),
+    r"\.(txt|log|[ct]sv|jsonl?)\.br": _NO_CODEC.format("Brotli"),  # Alone, .br may be Brazil.
+    r"\.orc": _ORC,
+}
+_ANY_ENDING = re.compile(f"({'|'.join(_ENDINGS)})$")
 _SIGNATURES = {
     rb"PK(\x03\x04|\x05\x06)": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
     rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": "a spreadsheet or other Office file. Save it as CSV",
@@ -24,7 +37,13 @@ _SIGNATURES = {
     rb"%PDF-\d\.\d\r?\n?%[\x80-\xff]": "a PDF file",
     rb"SEQ[\x04-\x06]": "a Hadoop SequenceFile. Convert it with Hadoop's `fs -text`",
     rb"SQLite format 3\x00|Obj\x01|ARROW1\x00\x00": "a database, an Avro file or an Arrow file",
-    rb"\x04\x22\x4d\x18": "lz4 data. Unpack it",
+    rb"ORC(?s:.{0,24})\x00": _ORC,  # Text may start with ORC too, but has no NUL after it.
+    rb"RCF\x01[\x00\x01]": "a Hive RCFile. Convert it to Parquet or to text",
+    rb"\x04\x22\x4d\x18|\x02\x21\x4c\x18|LZ4Block[\x10-\x1f]": _NO_CODEC.format("LZ4"),
+    rb"\xff\x06\x00\x00sNaPpY|\x82SNAPPY\x00": _NO_CODEC.format("Snappy"),
+    rb"\x89LZO\x00": _NO_CODEC.format("LZO"),
+    rb"LZIP\x01": _NO_CODEC.format("lzip"),
+    rb"\x1f\x9d[\x89-\x90]": _NO_CODEC.format("Unix `compress`"),
     rb"\x1f\x8b\x08": "gzip data. Give it the ending .gz",
     rb"BZh[1-9]1AY&SY": "bzip2 data. Give it the ending .bz2",
     rb"\xfd7zXZ\x00": "xz data. Give it the ending .xz",
@@ -37,11 +56,16 @@ def codec_of(url: str) -> str | None:
     return next((codec for codec, (ending, _) in CODECS.items() if name.endswith(ending)), None)
 
 
-def refuse_binary(piece: Piece, head: bytes) -> None:
-    """Fail if a file that was given as text starts as some other kind of file does."""
-    for signature, what in _SIGNATURES.items():
-        if re.match(signature, head):
-            raise JobFailed(f"{piece.name} is not text but {what}.")
+def refuse_binary(piece: Piece, head: bytes = b"") -> None:
+    """Refuse a file that was given as text, if its name or its first bytes are another kind's."""
+    name = piece.file.url.lower()
+    if codec_of(name):
+        name = name.rpartition(".")[0]
+    kinds = [what for signature, what in _SIGNATURES.items() if head and re.match(signature, head)]
+    if ending := _ANY_ENDING.search(name):
+        kinds += [what for pattern, what in _ENDINGS.items() if re.fullmatch(pattern, ending[0])]
+    if kinds:
+        raise JobRefused(f"{piece.name} is not text but {kinds[0]}.")
 
 
 class _Xz(io.RawIOBase):

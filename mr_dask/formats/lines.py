@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from mr_dask.config import KB, Properties, Settings
 from mr_dask.errors import JobRefused
 from mr_dask.formats import blocks
 from mr_dask.formats.base import Format, Piece, Reading
+from mr_dask.formats.compression import refuse_binary
+from mr_dask.formats.record_ends import LINE_ENDS, Delimiter, RecordEnds
 from mr_dask.records import Batch
 
 _SAMPLES, _SAMPLE_BYTES = 8, 32 * KB
@@ -21,26 +24,43 @@ class Lines(Format):
 
     decode: bool = True
 
+    @property
+    def ends(self) -> RecordEnds:
+        return LINE_ENDS
+
     def read(self, piece: Piece, reading: Reading) -> Iterator[Batch]:
-        for block in blocks.read_blocks(piece, reading, self.decode):
+        for block in blocks.read_blocks(piece, reading, self.decode, self.ends):
             yield Batch(block.offsets, block.lines, block.numbers)
 
     def cut(self, whole: Piece, size: int, settings: Settings) -> list[Piece]:
-        if whole.size <= size or not blocks.can_split(whole, settings.encoding):
+        refuse_binary(whole)
+        if whole.size <= size or not blocks.can_split(whole, settings.encoding, self.ends):
             return [whole]
         count = -(-whole.size // size)
         edges = [whole.size * i // count for i in range(count + 1)]
         return [replace(whole, start=start, end=end) for start, end in pairwise(edges)]
 
     def lines_before(self, piece: Piece, encoding: str) -> int:
-        return blocks.lines_before(piece, encoding if self.decode else "utf-8")
+        return blocks.lines_before(piece, encoding if self.decode else "utf-8", self.ends)
 
     def sample(self, piece: Piece, encoding: str) -> list[Piece]:
         step = piece.size // _SAMPLES
-        if step <= _SAMPLE_BYTES or not blocks.can_split(piece, encoding):
+        if step <= _SAMPLE_BYTES or not blocks.can_split(piece, encoding, self.ends):
             return [piece]
         starts = (piece.start + i * step for i in range(_SAMPLES))
         return [replace(piece, start=start, end=start + _SAMPLE_BYTES) for start in starts]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DelimitedRecords(Lines):
+    """As `Lines`, for records that end with `delimiter` and may hold line ends."""
+
+    delimiter: str
+    unit: ClassVar[str] = "record"
+
+    @property
+    def ends(self) -> RecordEnds:
+        return Delimiter(self.delimiter.encode(errors="surrogateescape"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +92,7 @@ class NLines(Lines):
         return [(piece,) for file in files for piece in self._pieces(file, settings.encoding)]
 
     def _pieces(self, file: Piece, encoding: str) -> Iterator[Piece]:
+        refuse_binary(file)
         splittable = blocks.can_split(file, encoding)
         reading = Reading(encoding, lambda *_: None, lambda _: None)
         starts: list[int] = []

@@ -11,12 +11,12 @@ from mr_dask.streaming import archives, site
 from mr_dask.streaming.arguments import Arguments
 from mr_dask.streaming.workplace import archive_limit
 
-# Each option, and the properties that say the same. Only "cache" paths are on the default store.
+# Each option, and the property that says the same. Only "cache" paths are on the default store.
 _LISTS = {
-    "files": ("tmpfiles",),
-    "archives": ("tmparchives",),
-    "cacheFile": ("mapreduce.job.cache.files", "mapred.cache.files"),
-    "cacheArchive": ("mapreduce.job.cache.archives", "mapred.cache.archives"),
+    "files": "tmpfiles",
+    "archives": "tmparchives",
+    "cacheFile": "mapreduce.job.cache.files",
+    "cacheArchive": "mapreduce.job.cache.archives",
 }
 
 
@@ -32,10 +32,10 @@ def _listed(arguments: Arguments, conf: Mapping[str, str]) -> Iterator[tuple[str
     """(option, path, link)"""
     for path in arguments.every("file"):
         yield "file", path, ""
-    for option, names in _LISTS.items():
+    for option, name in _LISTS.items():
         words = arguments.every(option)
         cached = option.startswith("cache")
-        for word in (words if cached else words[:1]) or [conf.get(name, "") for name in names]:
+        for word in words or [conf.get(name, "")]:
             for entry in filter(None, word.split(",")):
                 path, _, link = entry.partition("#")
                 if cached and words and not link:

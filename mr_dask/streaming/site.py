@@ -30,16 +30,12 @@ def load(conf_files: Iterable[str] = (), defined: Mapping[str, str] = {}) -> dic
             name, value = (
                 element.findtext(tag) or element.get(tag, "") for tag in ("name", "value")
             )
-            if (name := _current(name.strip())) not in final and name and value:
+            if (name := current_name(name.strip())) not in final and name and value:
                 found[name] = value
             if (element.findtext("final") or element.get("final")) == "true":
                 final.add(name)
-    found |= {_current(name): value for name, value in defined.items()}
+    found |= {current_name(name): value for name, value in defined.items()}
     return {name: _expanded(name, found) for name in found}
-
-
-def _current(name: str) -> str:
-    return DEFAULT_FS if name == "fs.default.name" else current_name(name)
 
 
 def _site_files() -> list[Path]:
@@ -77,7 +73,7 @@ def _expanded(name: str, properties: Mapping[str, str]) -> str:
             return match[0] if held is None else held
         if match[1] == "user.name":
             return user()
-        other = _current(match[1])
+        other = current_name(match[1])
         return match[0] if other == name else properties.get(other, match[0])
 
     value = properties[name]

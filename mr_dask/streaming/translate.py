@@ -1,13 +1,12 @@
 """A Streaming command line as a job. What cannot be honoured is a `ValueError` that names it."""
 
-import os
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from mr_dask import storage
 from mr_dask.api import JobSpec, Partitioner
-from mr_dask.config import MB, Properties, current_name
+from mr_dask.config import MB, RECORD_DELIMITER, Properties, current_name
 from mr_dask.formats.base import Format
 from mr_dask.streaming import inputs, keyfields, site
 from mr_dask.streaming.aggregate import Aggregator
@@ -27,32 +26,6 @@ _PART_SEPARATOR = "mapreduce.output.textoutputformat.separator"
 _ATTEMPTS = 4
 _REDUCER_CLASSES = ("IdentityReducer", "ValueAggregatorReducer", "ValueAggregatorCombiner")
 
-# These would change the result, unless they have the value that stands beside them.
-_UNSUPPORTED = {
-    **{
-        f"mapreduce.job.{role}.class": ""
-        for role in ("map", "combine", "reduce", "partitioner", "inputformat", "outputformat")
-    },
-    "mapreduce.job.output.group.comparator.class": "",
-    "mapred.output.value.groupfn.class": "",
-    "mapreduce.job.combiner.group.comparator.class": "",
-    "mapred.combiner.group.comparator.class": "",
-    "mapreduce.input.pathFilter.class": "",
-    "mapred.input.pathFilter.class": "",
-    "mapreduce.input.linerecordreader.line.maxlength": "2147483647",
-    "mapred.linerecordreader.maxlength": "2147483647",
-    _FILE_INPUT + "input.dir.nonrecursive.ignore.subdirs": "false",
-    "mapreduce.map.skip.maxrecords": "0",
-    "mapred.skip.map.max.skip.records": "0",
-    "mapreduce.reduce.skip.maxgroups": "0",
-    "mapred.skip.reduce.max.skip.groups": "0",
-    "mapreduce.aggregate.max.num.unique.values": "",
-    "aggregate.max.num.unique.values": "",
-    "stream.io.identifier.resolver.class": "",
-    "stream.recordreader.class": "",
-    "tmpjars": "",
-}
-
 
 @dataclass(frozen=True)
 class Launch:
@@ -66,9 +39,6 @@ def translate(arguments: Arguments) -> Launch:
         if word := arguments.first(option):
             raise ValueError(f"-{option} {word} is not supported: no Java runs here")
     conf = _conf(arguments)
-    for name, harmless in _UNSUPPORTED.items():
-        if conf.get(name, "").strip() not in ("", harmless):
-            raise ValueError(f"{name}={conf[name]} is not supported, and would change the result")
     output = arguments.first("output")
     if not arguments.every("input") or (output is None and not arguments.only_looks):
         raise ValueError("-input and -output are required. -help lists the options")
@@ -129,6 +99,11 @@ class _Translation:
             conf["stream.map.input.ignoreKey"] = str(self._format == "TextInputFormat").lower()
         for side in ("map", "reduce"):
             conf.setdefault(f"mapreduce.{side}.maxattempts", str(_ATTEMPTS))
+        if self._format != "TextInputFormat" and conf.get(RECORD_DELIMITER):
+            raise ValueError(
+                f"{RECORD_DELIMITER} works only with TextInputFormat, and Hadoop ignores it with "
+                f"{self._format}. Drop one of the two"
+            )
         self._properties = Properties(conf)
         self._check_properties()
         self._shipped = shipment(arguments, conf)
@@ -284,6 +259,6 @@ class _Translation:
             return inputs.KeyValueInput(
                 separator=first_byte, like_pipe=self._ours.like_pipe, **sizes
             )
-        if delimiter := properties.text("textinputformat.record.delimiter"):
-            return inputs.DelimitedInput(delimiter=os.fsencode(delimiter), **sizes)
+        if delimiter := properties.text(RECORD_DELIMITER):
+            return inputs.DelimitedInput(delimiter=delimiter, **sizes)
         return inputs.TextInput(**sizes)
