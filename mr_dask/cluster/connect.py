@@ -1,22 +1,21 @@
 """Which cluster a job runs on."""
 
 import logging
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import dask
-from distributed import Client
+from distributed import Client, Worker, get_worker, worker_client
 from distributed.utils import silence_logging_cmgr
-from distributed.versions import VersionMismatchWarning
 
-from mr_dask.cluster import embedded
+from mr_dask.cluster import clients, embedded
 from mr_dask.config import parse_size
-from mr_dask.errors import JobRefused, printable
+from mr_dask.errors import JobRefused
+from mr_dask.tasks import process
 
-_CONNECT_SECONDS = 5
 _CLOSE_SECONDS = 0.3
 
 
@@ -41,7 +40,16 @@ class Where:
     @property
     def given(self) -> Any:
         """The user's `Client` or address, or None if the job runs on this machine."""
-        return None if self.asks_for_embedded else self.client or _ambient()
+        if self.asks_for_embedded or self.in_this_thread:
+            return None
+        return self.client or _ambient()
+
+    @property
+    def in_this_thread(self) -> bool:
+        """A job within a task uses that task's thread, as all others may be waiting likewise."""
+        if self.client is not None or self.asks_for_embedded:
+            return self.workers == 0
+        return _this_worker() is not None or _in_a_step()
 
 
 @contextmanager
@@ -52,39 +60,39 @@ def connected(where: Where, wish: embedded.Wish) -> Iterator[tuple[Client, bool]
         wish = "processes" if where.asks_for_embedded else wish
         with embedded.borrowed(wish, where.workers, limit) as client:
             yield client, True
-    elif isinstance(given, Client):
-        if given.status != "running":
-            raise JobRefused(f"The client is {given.status}. Make a new one.")
-        yield given, False
-    else:
-        client = _client_of(given)
-        try:
-            yield client, False
-        finally:
-            # If the scheduler is gone, Dask would log its own attempts to reach it.
-            with suppress(OSError), silence_logging_cmgr(logging.CRITICAL):
-                client.close(timeout=_CLOSE_SECONDS)
+        return
+    with ExitStack() as exits:
+        client = given
+        if isinstance(given, Client):
+            clients.check_usable(given)
+        if not isinstance(given, Client) or clients.is_parents(given):
+            client = clients.connect(given)
+            exits.callback(_close, client)
+        if (worker := _this_worker()) and worker.scheduler.address == client.scheduler.address:
+            if _in_a_step():
+                raise JobRefused(
+                    "A step cannot run a job on the cluster that it is running on: it would wait "
+                    "for its own thread. Leave out client=, and the job runs within the step."
+                )
+            exits.enter_context(worker_client())  # The worker gets a thread in place of this one.
+        yield client, False
 
 
-class _OwnClient(Client):
-    def __del__(self) -> None:
-        """Dask's would wait ten seconds, at exit, for a client that never connected."""
+def _close(client: Client) -> None:
+    # If the scheduler is gone, Dask would log its own attempts to reach it.
+    with suppress(OSError), silence_logging_cmgr(logging.CRITICAL):
+        client.close(timeout=_CLOSE_SECONDS)
 
 
-def _client_of(address: Any) -> Client:
+def _this_worker() -> Worker | None:
     try:
-        # The checks name the versions that matter, and the worker that has them.
-        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-            make: Callable[..., Client] = _OwnClient
-            return make(address, set_as_default=False, timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        remedy = "Start one with `dask scheduler`, or check the address."
-        if str(address).startswith("tls://"):
-            remedy = "Check the address, and Dask's settings under distributed.comm.tls."
-        reason = printable(str(error)).rstrip(".")
-        raise JobRefused(
-            f"No scheduler answers at {printable(str(address))}: {reason}. {remedy}"
-        ) from None
+        return get_worker()
+    except ValueError:
+        return None
+
+
+def _in_a_step() -> bool:
+    return process.task_of(threading.current_thread()) is not None
 
 
 def _ambient() -> Any:

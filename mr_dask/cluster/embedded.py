@@ -1,7 +1,7 @@
-"""The cluster that runs on this machine when no other is given. It starts once, on loopback."""
+"""The cluster that runs on this machine when no other is given. It starts once, and stays."""
 
-import atexit
 import logging
+import multiprocessing
 import os
 import shutil
 import sys
@@ -16,10 +16,13 @@ from typing import Any, ClassVar, Literal
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Nanny, Status
+from distributed import Client, Nanny, SpecCluster, Status
 
-from mr_dask.cluster import children, kernel
+from mr_dask import shutdown
+from mr_dask.cluster import children, private
+from mr_dask.cluster.clients import OwnClient
 from mr_dask.cluster.forked import Keeper
+from mr_dask.errors import JobRefused
 from mr_dask.startup import MMAP_BYTES, TRIM_BYTES
 
 _CONFIG: dict[str, Any] = {
@@ -35,7 +38,7 @@ _CONFIG: dict[str, Any] = {
     # Dask's own setting makes each task fault its pages in anew.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": TRIM_BYTES,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": MMAP_BYTES,
-    # Dask's web pages load Prometheus, where it is installed, and only a dashboard needs them.
+    # Dask's web pages, which are not served, would load Prometheus where it is installed.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }
@@ -81,38 +84,58 @@ class _Started:
 
 _lock = threading.Lock()
 _started: list[_Started] = []
-# A child that the user forks must neither use its parent's cluster nor close it.
+_parents: list[_Started] = []
+
+
+def _forget_parent() -> None:
+    """A child that the user forks must neither use its parent's cluster nor finalize it."""
+    global _lock
+    _lock = threading.Lock()
+    _parents.extend(_started)
+    _started.clear()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_started.clear)
+    os.register_at_fork(after_in_child=_forget_parent)
 
 
 @contextmanager
 def borrowed(wish: Wish, workers: int | None, memory_limit: int | None) -> Iterator[Client]:
     """One worker with a thread for each core, or a process for each. It stays for the next job."""
-    size = (workers or CPU_COUNT, memory_limit)
-    with _lock:
-        for old in _started:
-            replaced = old.processes and wish == "processes" and old.size != size
-            old.retired = old.retired or replaced or old.client.status != "running"
-        _close_retired()
-        kinds = {"threads": [False], "forks": [True, False], "processes": [True]}[wish]
-        usable = [c for c in _started if c.size == size and not c.retired]
-        own = next((c for kind in kinds for c in usable if c.processes == kind), None)
-        if own is None:
-            with ExitStack() as closing, dask.config.set(_CONFIG):
-                client, processes = _start(wish, *size, closing)
-                _started.append(own := _Started(processes, size, client, closing.pop_all()))
-            # Handlers run last in, first out, and this must come before Dask's own.
-            atexit.unregister(close)
-            atexit.register(close)
-            kernel.at_kernel_exit(close)
-        own.jobs += 1
-    try:
+    with ExitStack() as exits:
+        # A cluster that is interrupted while it starts can never be closed.
+        with shutdown.signals_deferred(), _lock:
+            own = _found_or_started(wish, (workers or CPU_COUNT, memory_limit))
+            own.jobs += 1
+            exits.callback(_give_back, own)
         yield own.client
-    finally:
-        with _lock:
-            own.jobs -= 1
-            _close_retired()
+
+
+def _found_or_started(wish: Wish, size: tuple[int, int | None]) -> _Started:
+    for old in _started:
+        replaced = old.processes and wish == "processes" and old.size != size
+        old.retired = old.retired or replaced or old.client.status != "running"
+    _close_retired()
+    # Busy threads are not waited for: this job may be what one of their tasks is waiting for.
+    usable = [c for c in _started if c.size == size and not c.retired]
+    usable = [c for c in usable if c.processes or not c.jobs]
+    for processes in {"threads": [False], "forks": [True, False], "processes": [True]}[wish]:
+        if found := next((c for c in usable if c.processes == processes), None):
+            return found
+    with ExitStack() as closing, dask.config.set(_CONFIG):
+        client, processes = _start(wish, *size, closing)
+        new = _Started(processes, size, client, closing.pop_all())
+    # One cluster of threads is kept. A second lasts for its job.
+    new.retired = not processes and any(not c.processes for c in _started)
+    _started.append(new)
+    shutdown.at_exit(close)
+    return new
+
+
+def _give_back(own: _Started) -> None:
+    with shutdown.signals_deferred(), _lock:
+        own.jobs -= 1
+        _close_retired()
 
 
 def _start(
@@ -123,37 +146,31 @@ def _start(
     closing.callback(shutil.rmtree, folder, ignore_errors=True)
     # It would report each connection that closing breaks, once the cluster no longer silences it.
     logging.getLogger("distributed.batched").setLevel(logging.WARNING)
+    security = private.SharedSecret()
+    common = private.server_options(security, folder)
     # Only a nanny holds a worker to a memory limit.
-    keeper = Keeper.if_safe(count, folder) if wish != "threads" and not memory_limit else None
-    processes = wish == "processes" or keeper is not None
-    workers: dict[str, Any] = {"n_workers": 1, "threads_per_worker": count, "memory_limit": 0}
+    keeper = Keeper.if_safe(count, common) if wish != "threads" and not memory_limit else None
+    processes = keeper is not None or (wish == "processes" and _may_spawn(memory_limit))
+    options = common | {"memory_limit": memory_limit or 0, "silence_logs": logging.CRITICAL}
+    workers = [{"cls": private.PrivateWorker, "options": options | {"nthreads": count}}]
     if keeper:
         closing.callback(keeper.close)
-        workers = {"n_workers": 0}
+        workers = []
     elif processes:
-        workers = {
-            "n_workers": count,
-            "threads_per_worker": 1,
-            "worker_class": _Nanny,
-            "memory_limit": memory_limit or 0,
-            "preload": [children.__name__],
-        }
-    cluster: Any = LocalCluster(
-        **workers,
-        local_directory=folder,
-        processes=processes,
-        host="127.0.0.1",
-        protocol="tcp://",
-        dashboard_address="127.0.0.1:0",
-        # Bokeh takes as long to load as a small job to run. For the dashboard, make a Client.
-        scheduler_kwargs={"dashboard": False, "local_directory": folder},
+        options |= {"worker_class": private.PrivateWorker, "preload": [children.__name__]}
+        workers = [{"cls": _Nanny, "options": options | {"nthreads": 1}}] * count
+    cluster: Any = SpecCluster(
+        workers=dict(enumerate(workers)),
+        scheduler={"cls": private.PrivateScheduler, "options": common | {"dashboard": False}},
+        security=security,
         silence_logs=logging.CRITICAL,
+        shutdown_on_close=False,  # Or a forked child would wait for this cluster when it exits.
     )
     closing.callback(_within_limit, cluster.close)
     if keeper:
         keeper.start(cluster.scheduler_address)
         closing.callback(keeper.close)  # Once more, so that the scheduler waits for no worker.
-    new = Client(cluster, set_as_default=False)
+    new = OwnClient(cluster, set_as_default=False)
     closing.callback(_within_limit, new.close)
     # With one worker missing, the other would be given all of a small job's tasks.
     deadline = time.monotonic() + _START_SECONDS
@@ -170,6 +187,16 @@ def _start(
     for stream in streams:
         stream.interval = 0
     return new, processes
+
+
+def _may_spawn(memory_limit: int | None) -> bool:
+    """A worker of a `multiprocessing.Pool` may not start a nanny, and makes do with threads."""
+    if (is_daemon := multiprocessing.current_process().daemon) and memory_limit:
+        raise JobRefused(
+            "memory_limit needs worker processes, which a worker of a multiprocessing.Pool cannot "
+            "start. Leave it out, or use concurrent.futures.ProcessPoolExecutor."
+        )
+    return not is_daemon
 
 
 def has_processes(client: Client) -> bool:

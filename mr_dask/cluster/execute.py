@@ -42,7 +42,7 @@ def execute(
     needs: Callable[[], checks.Needs],
 ) -> Report:
     """The sum of all tasks' reports. When this ends, in any way, no task of the job goes on."""
-    if where.workers == 0:
+    if where.in_this_thread:
         results = _in_this_thread(compiler, progress)
     else:
         with connected(where, wish) as (client, is_embedded):

@@ -21,9 +21,9 @@ from typing import Any
 
 import psutil
 from dask.multiprocessing import default_initializer
-from distributed import Worker
 
 from mr_dask.cluster import children
+from mr_dask.cluster.private import PrivateWorker
 from mr_dask.config import MB
 from mr_dask.startup import reuse_memory
 
@@ -32,21 +32,23 @@ _MOST_MEMORY = 300 * MB
 
 
 class Keeper:
-    def __init__(self, workers: int, folder: str) -> None:
+    """The parent of the forked workers. `options` are those that each `Worker` is made with."""
+
+    def __init__(self, workers: int, options: dict[str, Any]) -> None:
         self._line, theirs = Pipe()
         for stream in filter(None, (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)):
             stream.flush()
-        self._pid = _fork(_keep, theirs, workers, folder, os.getpid())
+        self._pid = _fork(_keep, theirs, workers, options, os.getpid())
         theirs.close()
 
     @classmethod
-    def if_safe(cls, workers: int, folder: str) -> "Keeper | None":
+    def if_safe(cls, workers: int, options: dict[str, Any]) -> "Keeper | None":
         """None where a fork could inherit a lock from another thread, as from HDFS's or Polars'."""
         if sys.platform != "linux" or threading.active_count() > 1:
             return None
         if psutil.Process().memory_info().rss > _MOST_MEMORY:
             return None
-        keeper = cls(workers, folder)
+        keeper = cls(workers, options)
         # OpenBLAS ends its threads for a fork, so the rest can be counted only now. Arrow's
         # allocator has one, and handles forks itself.
         with suppress(OSError):
@@ -81,7 +83,7 @@ def _fork(function: Callable[..., None], *args: Any) -> int:
     return pid
 
 
-def _keep(line: Connection, count: int, folder: str, parent: int) -> None:
+def _keep(line: Connection, count: int, options: dict[str, Any], parent: int) -> None:
     os.setsid()
     _disinherit(line.fileno())
     if (scheduler := line.recv()) is None:
@@ -91,7 +93,7 @@ def _keep(line: Connection, count: int, folder: str, parent: int) -> None:
     try:
         while os.getppid() == parent:
             while len(workers) < count:
-                workers.add(_fork(_work, scheduler, folder))
+                workers.add(_fork(_work, scheduler, options))
             if line.poll(0.1):
                 break
             while workers and (dead := os.waitid(os.P_ALL, 0, peek)):
@@ -99,7 +101,8 @@ def _keep(line: Connection, count: int, folder: str, parent: int) -> None:
                 _end([dead.si_pid])
     finally:
         _end(list(workers))
-        shutil.rmtree(folder, ignore_errors=True)  # The parent may have been killed.
+        # The parent may have been killed.
+        shutil.rmtree(options["local_directory"], ignore_errors=True)
 
 
 def _end(workers: list[int]) -> None:
@@ -110,20 +113,25 @@ def _end(workers: list[int]) -> None:
 
 
 def _disinherit(kept: int) -> None:
-    """Let go of the user's pipes, locks and signal handlers, and never finalize their objects."""
+    """Let go of the user's pipes, locks, logging and signal handlers, and finalize none."""
     gc.freeze()
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {1, 2, kept, null}:
         # Not closed: the object that owns it would later close its successor.
         os.dup2(null, descriptor, inheritable=descriptor == 0)
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    for logger in [logging.root, *logging.root.manager.loggerDict.values()]:
+        if isinstance(logger, logging.Logger) and not logger.name.startswith("distributed"):
+            logger.handlers, logger.propagate = [], True
+            logger.setLevel(logging.WARNING if logger is logging.root else logging.NOTSET)
+    logging.disable(logging.NOTSET)
     signal.set_wakeup_fd(-1)
     for number in signal.valid_signals():
         if number == signal.SIGCHLD or callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
 
 
-def _work(scheduler: str, folder: str) -> None:
+def _work(scheduler: str, options: dict[str, Any]) -> None:
     children.bind_to_parent()
     default_initializer()
     for handler in logging.getLogger("distributed").handlers:
@@ -131,14 +139,7 @@ def _work(scheduler: str, folder: str) -> None:
     reuse_memory()
 
     async def serve() -> None:
-        worker = await Worker(
-            scheduler,
-            nthreads=1,
-            memory_limit=0,
-            local_directory=folder,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-        )
+        worker = await PrivateWorker(scheduler, nthreads=1, memory_limit=0, **options)
         worker.batched_stream.interval = 0  # As for the scheduler's own messages.
         await worker.finished()
 

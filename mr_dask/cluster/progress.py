@@ -5,7 +5,7 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from mr_dask.cluster.kernel import in_notebook
+from mr_dask.shutdown import in_notebook
 
 _LOG_SECONDS = 10
 _REDRAW_SECONDS = 0.1

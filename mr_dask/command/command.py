@@ -2,15 +2,15 @@
 
 import argparse
 import gc
+import io
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
-from mr_dask import storage
+from mr_dask import shutdown, storage
 from mr_dask.api import Input, JobSpec
 from mr_dask.command import options as common
 from mr_dask.errors import BadRecord, JobFailed
@@ -141,6 +141,7 @@ def main(
     options: Callable[[argparse.ArgumentParser], object] | None,
     steps: Callable[[CommandLine], object] | None,
 ) -> NoReturn:
+    escape_unprintable()
     script = sys.modules["__main__"]
     parser = common.job_parser(script.__doc__, sample is not None)
     if script.__spec__:
@@ -182,20 +183,21 @@ def main(
     sys.exit(0)
 
 
+def escape_unprintable() -> None:
+    """A report may quote text that the console's encoding lacks, as Chinese in cp1252."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 @contextmanager
 def as_a_program() -> Iterator[None]:
     """Ctrl-C, a polite kill and a closed terminal all end the job tidily, as a `JobFailed`."""
     # What is imported by now lives to the end. Collecting it takes a tenth of a small job's time.
     gc.freeze()
     reuse_memory()
-    # Under nohup a closed terminal is ignored, and stays so.
-    ends = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    heeded = [number for number in ends if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, signal.default_int_handler) for number in heeded}
-    try:
-        yield
-    except KeyboardInterrupt:
-        raise JobFailed("The job was interrupted.") from None
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    escape_unprintable()
+    with shutdown.stopping_on_signals():
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise JobFailed("The job was interrupted.") from None

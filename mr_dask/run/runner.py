@@ -3,19 +3,16 @@
 import os
 import secrets
 import shutil
-import subprocess
 import sys
 import tempfile
-import threading
-import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
 
-from mr_dask import counters, storage
+from mr_dask import counters, shutdown, storage
 from mr_dask.api import JobSpec
 from mr_dask.cluster.checks import Needs
 from mr_dask.cluster.connect import Where
@@ -29,6 +26,7 @@ from mr_dask.run.commit import SKIPPED, Commit, check_output
 from mr_dask.run.plan import Plan, make_plan
 from mr_dask.run.result import Result
 from mr_dask.run.summary import plural, summary
+from mr_dask.run.temporary import TemporaryFolder
 from mr_dask.tasks.attempt import retried
 from mr_dask.tasks.parcel import pack
 from mr_dask.tasks.work import Report, Work
@@ -41,27 +39,7 @@ _SCRATCH_MARGIN = 20  # Map output can be many times the input.
 _read_by_bags: list[Result] = []
 
 
-class _Temporary:
-    """A folder for a result that was given no output. It goes when the result does."""
-
-    def __init__(self, scratch: str | None, run_id: str) -> None:
-        if scratch:
-            self.url = storage.join(scratch, f"mr-dask-result-{run_id}")
-        else:
-            self.url = storage.absolute(tempfile.mkdtemp(prefix="mr-dask-result-"))
-        self.remove = weakref.finalize(self, _remove_own, self.url, os.getpid())
-
-
-def _remove_own(url: str, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child inherits the finalizer.
-        with suppress(Exception):
-            if storage.is_local(url) or threading.main_thread().is_alive():
-                storage.remove(url)
-            else:  # Python is exiting, and has closed the connections and threads that S3 needs.
-                code = f"from mr_dask import storage; storage.remove({url!r})"
-                subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, timeout=60)
-
-
+@shutdown.stopping_on_signals()
 def run(
     spec: JobSpec,
     inputs: Any,
@@ -84,7 +62,7 @@ def run(
         if url:
             check_output(url, overwrite, [*(f.file.url for f in plan.files), *side_files.values()])
         parcel, classes = pack(plan.program)
-        temporary = None if url else _Temporary(scratch, run_id)
+        temporary = None if url else TemporaryFolder(scratch, run_id)
     target = storage.join(temporary.url, "result") if temporary else str(url)
     kind = spec.output_format if url else "arrow"
     leftovers: list[str] = []

@@ -1,10 +1,10 @@
 """The lines that end a job."""
 
 from mr_dask import storage
-from mr_dask.cluster.kernel import in_notebook
 from mr_dask.counters import FRAMEWORK
 from mr_dask.errors import printable
 from mr_dask.run.result import Result
+from mr_dask.shutdown import in_notebook
 
 # A reducer is skewed if it is given this many times the others' mean, and enough to matter.
 _SKEW_FACTOR, _SKEW_VALUES = 3, 100
