@@ -18,6 +18,7 @@ Hadoop's options, in any order:
   -reducer COMMAND        or NONE, or aggregate
   -numReduceTasks N
   -file PATH...           ship files; also -files A,B#link and -cacheFile URL#link
+                          (the scripts that a command names are shipped anyway)
   -archives A,B#link      ship and unpack; also -cacheArchive URL#link
   -cmdenv NAME=VALUE      a variable for the commands
   -D NAME=VALUE           a property; also -jobconf, -conf FILE and -fs URL
@@ -53,7 +54,7 @@ class Arguments:
         return [word for option in options for word in self.given.get(option, ())]
 
     def first(self, *options: str) -> str | None:
-        """Of a repeated option, Hadoop takes the first."""
+        """Of a repeated option such as -mapper, Hadoop takes the first."""
         return next(iter(self.every(*options)), None)
 
     def assignments(self, *options: str) -> list[tuple[str, str]]:
@@ -79,7 +80,7 @@ def parser() -> argparse.ArgumentParser:
         add_help=False,
     )
     add = made.add_argument_group("beyond Hadoop").add_argument
-    add("--like-pipe", action="store_true", help="add no tab to a line that has none")
+    add("--like-pipe", action="store_true", help="add no tab to a line; a command may stop early")
     add("--format", choices=["text", "parquet"], default="text")
     add("--binary", action="store_true", help="Parquet columns of bytes, not of UTF-8 text")
     add("--overwrite", action="store_true", help="replace an earlier job's output")

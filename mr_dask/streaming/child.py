@@ -58,12 +58,16 @@ class Child(io.RawIOBase):
     ) -> None:
         self._line, far = socket.socketpair()
         self._exits.enter_context(self._line)
+        # The reading end stays open here too, to count what the command leaves in the pipe.
+        reading, writing = os.pipe()
+        self._unread = self._exits.enter_context(io.FileIO(reading))
+        self._in = self._exits.enter_context(io.FileIO(writing, "w"))
         with far:
             pipe = subprocess.PIPE
             keeper = subprocess.Popen(
                 [sys.executable, "-I", "-S", _KEEPER, str(far.fileno())],
                 bufsize=0,
-                stdin=pipe,
+                stdin=reading,
                 stdout=pipe,
                 stderr=pipe,
                 cwd=folder,
@@ -72,9 +76,9 @@ class Child(io.RawIOBase):
             )
         self._keeper = self._exits.enter_context(keeper)
         self._exits.callback(self._end)
-        ends: list[Any] = [keeper.stdin, keeper.stdout, keeper.stderr]
-        self._in, self._out, self._err = ends
-        for end in ends:
+        ends: list[Any] = [keeper.stdout, keeper.stderr]
+        self._out, self._err = ends
+        for end in (self._in, *ends):
             os.set_blocking(end.fileno(), False)
         if sys.platform == "linux":
             import fcntl
@@ -115,6 +119,14 @@ class Child(io.RawIOBase):
     def failed(self) -> bool:
         return bool(self.status) and self._minds_status
 
+    def left_unread(self, most: int) -> bool:
+        """Whether the command, which has ended, left over `most` bytes of its input unread."""
+        os.set_blocking(self._unread.fileno(), False)
+        count = len(self._unread.read(most + 1) or b"") + self._unsent.nbytes
+        while count <= most and (block := next(self._blocks, None)) is not None:
+            count += memoryview(block).nbytes
+        return count > most
+
     def _is_over(self) -> bool:
         """As in a pipe, the output ends when the last process that holds it lets go."""
         if self.status is None:
@@ -137,11 +149,7 @@ class Child(io.RawIOBase):
                 self._in.close()
                 return 0
             self._unsent = memoryview(block)
-        try:
-            count: int = self._in.write(self._unsent) or 0
-        except BrokenPipeError:  # As with `head`. Its exit status says whether that is a failure.
-            self._in.close()
-            return 0
+        count = self._in.write(self._unsent) or 0
         self._unsent = self._unsent[count:]
         return count
 

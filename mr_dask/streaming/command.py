@@ -20,18 +20,21 @@ from mr_dask.streaming import faults
 from mr_dask.streaming.child import Child, NotStarted, Silent
 from mr_dask.streaming.protocol import Protocol, ended, in_blocks
 from mr_dask.streaming.reporter import Reporter
+from mr_dask.streaming.scripts import ScriptSearch
 from mr_dask.streaming.stage import Blocks, Stage, decoded
-from mr_dask.streaming.workplace import environment, workplace
+from mr_dask.streaming.workplace import TaskFiles, environment, workplace
 
 LOG_BYTES = 64 * KB
+# Hadoop buffers this much, and so does not notice when a command leaves it unread.
+_MOST_UNREAD_BYTES = 128 * KB
 _TYPES = {str: pa.string(), bytes: pa.binary(), int: pa.int64(), float: pa.float64()}
 
 
 class Program(Stage):
     """A command as Streaming runs it: bytes in, bytes out, by the job's `stream.*` properties.
 
-    `packed` has the file name of each side file that is an archive. Up to `log_bytes` of the
-    command's standard error go on to the worker's.
+    Its folder holds the job's side files, and `files`. Up to `log_bytes` of the command's standard
+    error go on to the worker's.
     """
 
     def __init__(
@@ -39,7 +42,7 @@ class Program(Stage):
         words: Sequence[str],
         env: Mapping[str, str],
         like_pipe: bool = False,
-        packed: Mapping[str, str] = {},
+        files: TaskFiles | None = None,
         log_bytes: int = LOG_BYTES,
     ) -> None:
         if not words:
@@ -49,7 +52,7 @@ class Program(Stage):
         if wrong := [name for name in env if not name or "=" in name]:
             raise ValueError(f"{wrong[0]!r} cannot name an environment variable")
         self.words, self._env, self._like_pipe = list(words), dict(env), like_pipe
-        self._packed, self._log_bytes = dict(packed), log_bytes
+        self.files, self.log_bytes = files or TaskFiles(), log_bytes
         self._gave_lone_keys = False
         #: Set on a job's last step, if its pairs only go to text parts with this separator.
         self.part_separator: bytes | None = None
@@ -111,18 +114,19 @@ class Program(Stage):
         task, properties = context.task, Properties(context.conf)
         prefix = os.fsencode(properties.text("stream.stderr.reporter.prefix") or "reporter:")
         reporter = Reporter(
-            context if counts else None, prefix, 0 if task.attempt else self._log_bytes
+            context if counts else None, prefix, 0 if task.attempt else self.log_bytes
         )
         timeout = task.timeout
         minds_status = properties.flag("stream.non.zero.exit.is.failure") is not False
         with (
-            workplace(context, self._packed) as place,
+            workplace(context, self.files) as place,
             Child(task, timeout, blocks, reporter.take, minds_status) as child,
         ):
             variables = environment(context, place, self._env)
             hints: list[str] = []
             try:
-                path, *words = faults.launch(self.words, place.folder, variables)
+                command = self.files.scripts.localized(self.words)
+                path, *words = faults.launch(command, place.folder, variables)
                 child.start(path, words, variables, place.folder)
                 for block in whole_lines(child, hint=64 * KB):
                     if not child.failed:
@@ -130,8 +134,11 @@ class Program(Stage):
                 reporter.finish()
                 if child.status and child.failed:
                     what = faults.ending(child.status)
-                    hints += faults.hints(self.words, place.folder, child.status, reporter.tail())
+                    hints += faults.hints(command, place.folder, child.status, reporter.tail())
                     hints += [faults.PIPE_HINT] * (self._gave_lone_keys and not self._like_pipe)
+                elif not self._like_pipe and child.left_unread(_MOST_UNREAD_BYTES):
+                    what = f"ended with over {_MOST_UNREAD_BYTES // KB} KB of its input unread"
+                    hints.append(faults.UNREAD_HINT)
                 elif left := os.listdir(place.side_output):
                     what = f"wrote {printable(left[0])} in $mapreduce_task_output_dir"
                     raise JobRefused(self._report(context, role, what, [], [faults.SIDE_HINT]))
@@ -195,7 +202,8 @@ class Command(Program):
     `command` is a list of words, or a string to split as a shell would; no shell runs it. `key` and
     `value` say what it prints: `str`, `bytes`, `int` or `float`. The default is `str`, and for a
     combiner the types that it was given. A line with no tab has the value "", or None with
-    `like_pipe`. As a mapper of text files it reads their lines, without offsets.
+    `like_pipe`, which also lets the command end before it has read all of its input. As a mapper of
+    text files it reads their lines, without offsets. The scripts that it names are shipped with it.
     """
 
     def __init__(
@@ -215,6 +223,12 @@ class Command(Program):
             raise TypeError(f"a command prints str, bytes, int or float, not {wrong[0]!r}")
         self._named = [kind and _TYPES[kind] for kind in (key, value)]
         self._types = list(self._named)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The scripts are read when the job is sent, so an edit counts in the next run."""
+        if self.files.scripts.folder:  # This is a task's copy.
+            return vars(self)
+        return vars(self) | {"files": TaskFiles(scripts=ScriptSearch([self.words]).scripts)}
 
     def reduce_stream(self, chunks: Iterator[Sorted], context: Context) -> None:
         if context.task.kind == "map":

@@ -10,9 +10,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from mr_dask.errors import printable
+from mr_dask.streaming.scripts import COMPILED
 
 _SHELL_WORDS = re.compile(r"\|\|?[a-z]*|&&|;|[12]?>>?|<|2>&1|[12]?>>?/dev/null")
-_NATIVE = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+_NATIVE = (b"#!", *COMPILED)
 _INTERPRETERS = {".py": "python3", ".pl": "perl", ".rb": "ruby", ".r": "Rscript", ".php": "php"}
 _SHIP = "Ship it with -file or -files (files= in Python)"
 
@@ -20,6 +21,10 @@ PIPE_HINT = (
     "Some lines that the mapper printed had no value, and Hadoop gives such a line to the reducer "
     "with a tab after it. To pass lines as `mapper | sort | reducer` does, add --like-pipe "
     "(like_pipe=True on the mapper's Command)."
+)
+UNREAD_HINT = (
+    "The rest would be missing from the result, and Hadoop fails here with `Broken pipe`. If the "
+    "command is meant to stop early, as `head` is, add --like-pipe (like_pipe=True on a Command)."
 )
 SIDE_HINT = (
     "Files written there are not kept. Print the data, or put the files in a folder of your own, "
@@ -33,9 +38,11 @@ class CannotRun(Exception):
 
 def find(name: str, folder: Path, environment: Mapping[str, str]) -> Path | None:
     """A program as Hadoop finds it: in the task's folder, then on the PATH."""
-    if (folder / name).is_file():
-        return folder / name
-    return _on_path(name, folder, environment)
+    own = folder / name
+    if own.is_file() and os.access(own, os.X_OK):
+        return own
+    # A data file of the launch folder that is called `sort` does not hide the program.
+    return _on_path(name, folder, environment) or (own if own.is_file() else None)
 
 
 def _on_path(name: str, folder: Path, environment: Mapping[str, str]) -> Path | None:
@@ -163,7 +170,7 @@ def hints(words: Sequence[str], folder: Path, status: int, log: Sequence[bytes])
             elif not by_shell and not head.startswith(_NATIVE):
                 yield f"{printable(word)} has no #! line, so sh ran it. Name its interpreter there."
     if re.search(r"(?i)no such file|not found|can(no|')t open|no module named", text):
-        names = sorted(os.listdir(folder))
+        names = sorted(name for name in os.listdir(folder) if (folder / name).exists())
         for word in words[1:]:
             if (base := os.path.basename(word)) in names and not os.path.exists(folder / word):
                 yield f"A shipped file has its base name: {printable(f'{base}, not {word}')}."

@@ -9,6 +9,7 @@ from mr_dask.command.options import where_of
 from mr_dask.errors import JobFailed, JobRefused
 from mr_dask.run import runner
 from mr_dask.streaming.arguments import Arguments, parse, parser, split_command
+from mr_dask.streaming.combiner import LONG_KEYS, LONG_KEYS_WARNING
 from mr_dask.streaming.faults import shell_hints
 from mr_dask.streaming.translate import Launch, translate
 
@@ -34,13 +35,14 @@ def main(argv: Sequence[str]) -> int:
 
 def _look(launch: Launch, arguments: Arguments) -> int:
     from mr_dask import diagnose
+    from mr_dask.streaming.unshipped import with_unshipped_files
 
     ours = arguments.ours
     if ours.trace or ours.trace_key is not None:
         print(diagnose.trace(launch.spec, launch.inputs, ours.trace_key))
     if not ours.check:
         return 0
-    print(check := diagnose.check(launch.spec, launch.inputs))
+    print(check := with_unshipped_files(diagnose.check(launch.spec, launch.inputs), launch))
     return 0 if check.passed else FAILED
 
 
@@ -59,6 +61,9 @@ def _run(launch: Launch, arguments: Arguments) -> int:
     for command in arguments.every("mapper", "combiner", "reducer"):
         for hint in shell_hints(split_command(command)):
             print(f"Warning: {hint}", file=sys.stderr)
+    group, name = LONG_KEYS
+    if result.counters.get(group, {}).get(name):
+        print(f"Warning: {LONG_KEYS_WARNING}", file=sys.stderr)
     if not ours.quiet:
         print(f"Output directory: {storage.shown(str(result.output))}", file=sys.stderr)
     return 0

@@ -5,11 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from mr_dask import storage
+from mr_dask.command.options import where_of
 from mr_dask.config import Properties
 from mr_dask.errors import JobRefused
+from mr_dask.formats.listing import matches
 from mr_dask.streaming import archives, site
-from mr_dask.streaming.arguments import Arguments
-from mr_dask.streaming.workplace import archive_limit
+from mr_dask.streaming.arguments import Arguments, split_command
+from mr_dask.streaming.launch_folder import LaunchFiles, launch_files
+from mr_dask.streaming.scripts import ScriptSearch, paths_in
+from mr_dask.streaming.workplace import TaskFiles, archive_limit
 
 # Each option, and the property that says the same. Only "cache" paths are on the default store.
 _LISTS = {
@@ -26,6 +30,15 @@ class Shipment:
 
     files: dict[str, str] = field(default_factory=dict)
     packed: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The name of each local file, by its path from the launch folder."""
+        return {
+            os.path.relpath(url): name
+            for name, url in self.files.items()
+            if storage.is_local(url) and name not in self.packed
+        }
 
 
 def _listed(arguments: Arguments, conf: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
@@ -73,3 +86,24 @@ def as_shipped(words: list[str], arguments: Arguments) -> list[str]:
             if os.path.realpath(path) == os.path.realpath(words[0]):
                 return [os.path.basename(path), *words[1:]]
     return words
+
+
+def task_files(
+    arguments: Arguments, shipped: Shipment, inputs: list[str], output: str | None
+) -> TaskFiles:
+    """Add the commands' scripts and, for a job on this machine, files of the launch folder."""
+    texts = (arguments.first(role) or "" for role in ("mapper", "combiner", "reducer"))
+    commands = [as_shipped(split_command(text), arguments) for text in texts]
+    search, aliases, local = ScriptSearch(commands, shipped.files), shipped.aliases, LaunchFiles()
+    if where_of(arguments.ours).given is None or arguments.only_looks:
+        values = [value for _, value in arguments.assignments("cmdenv", "D", "jobconf")]
+        mentions = {*search.mentions, *values, *paths_in(" ".join(values))}
+        taken = [*shipped.files, *aliases, *_from_launch_folder([output] if output else [])]
+        local = launch_files(search.scripts, mentions, taken, _from_launch_folder(inputs))
+    return TaskFiles(shipped.packed, aliases, search.scripts, local)
+
+
+def _from_launch_folder(paths: list[str]) -> set[str]:
+    """The local files and folders that these paths and globs stand for now."""
+    local = (path for path in paths if storage.is_local(storage.absolute(path)))
+    return {os.path.relpath(entry.url) for path in local for entry in matches(path)}

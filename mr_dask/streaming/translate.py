@@ -11,11 +11,13 @@ from mr_dask.formats.base import Format
 from mr_dask.streaming import inputs, keyfields, site
 from mr_dask.streaming.aggregate import Aggregator
 from mr_dask.streaming.arguments import Arguments, split_command, split_paths
+from mr_dask.streaming.combiner import Combiner
 from mr_dask.streaming.command import LOG_BYTES, Program
+from mr_dask.streaming.launch_folder import LaunchFiles
 from mr_dask.streaming.properties import count, separator
 from mr_dask.streaming.protocol import Protocol
 from mr_dask.streaming.selection import FieldSelection
-from mr_dask.streaming.shipping import as_shipped, shipment
+from mr_dask.streaming.shipping import as_shipped, shipment, task_files
 from mr_dask.streaming.stage import Handover, Stage
 from mr_dask.streaming.workplace import uri
 
@@ -32,6 +34,7 @@ class Launch:
     spec: JobSpec
     inputs: list[str]
     output: str | None
+    local_files: LaunchFiles
 
 
 def translate(arguments: Arguments) -> Launch:
@@ -50,7 +53,8 @@ def translate(arguments: Arguments) -> Launch:
     if output:
         output = site.resolve(output, conf)
         conf["mapreduce.output.fileoutputformat.outputdir"] = uri(storage.absolute(output))
-    return Launch(_Translation(arguments, conf).spec(), paths, output)
+    translation = _Translation(arguments, conf, paths, output)
+    return Launch(translation.spec(), paths, output, translation.files.local)
 
 
 def _conf(arguments: Arguments) -> dict[str, str]:
@@ -83,7 +87,9 @@ def _class_name(name: str, what: str, *supported: str) -> str:
 
 
 class _Translation:
-    def __init__(self, arguments: Arguments, conf: dict[str, str]) -> None:
+    def __init__(
+        self, arguments: Arguments, conf: dict[str, str], paths: list[str], output: str | None
+    ) -> None:
         self._arguments, self._conf, self._ours = arguments, conf, arguments.ours
         self._format = _class_name(
             arguments.first("inputformat") or "TextInputFormat",
@@ -107,6 +113,7 @@ class _Translation:
         self._properties = Properties(conf)
         self._check_properties()
         self._shipped = shipment(arguments, conf)
+        self.files = task_files(arguments, self._shipped, paths, output)
 
     def spec(self) -> JobSpec:
         properties = self._properties
@@ -170,8 +177,9 @@ class _Translation:
         java = self._properties.text(f"mapred.{role}.class") if text is None else None
         if text is None and java is None:
             return None
-        if text is not None and (text in self._shipped.files or not _JAVA_CLASS.fullmatch(text)):
-            return self._program(text)
+        is_file = text in self._shipped.files or text in self.files.scripts.contents
+        if text is not None and (is_file or not _JAVA_CLASS.fullmatch(text)):
+            return self._program(text, Combiner if role == "combiner" else Program)
         own = ("IdentityMapper",) if role == "mapper" else _REDUCER_CLASSES
         name = _class_name(text or str(java), f"-{role}", *own, "FieldSelectionMapReduce")
         if name.startswith("ValueAggregator"):
@@ -180,14 +188,14 @@ class _Translation:
             return FieldSelection(self._properties, self._format == "TextInputFormat")
         return Stage()
 
-    def _program(self, command: str) -> Program:
+    def _program(self, command: str, kind: type[Program]) -> Program:
         arguments = self._arguments
         log_bytes = 2**62 if "verbose" in arguments.given else 0 if self._ours.quiet else LOG_BYTES
-        return Program(
+        return kind(
             as_shipped(split_command(command), arguments),
             dict(arguments.assignments("cmdenv")),
             self._ours.like_pipe,
-            self._shipped.packed,
+            self.files,
             log_bytes,
         )
 

@@ -5,16 +5,18 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from mr_dask import storage
 from mr_dask.api import Context
 from mr_dask.config import KB, Properties, current_name
 from mr_dask.streaming import archives
+from mr_dask.streaming.launch_folder import LaunchFiles
+from mr_dask.streaming.scripts import Scripts, is_script
 
 # Linux refuses to start a program that has a longer variable.
 _LONGEST_VALUE = 120 * KB
@@ -42,21 +44,86 @@ class Workplace:
     side_output: Path
 
 
+@dataclass(frozen=True)
+class TaskFiles:
+    """What a command's folder holds besides the job's side files.
+
+    `packed` has the file name of each side file that is an archive to unpack. `aliases` has the
+    name of a side file by its path from the launch folder, under which it appears too.
+    """
+
+    packed: Mapping[str, str] = field(default_factory=dict)
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    scripts: Scripts = field(default_factory=Scripts)
+    local: LaunchFiles = field(default_factory=LaunchFiles)
+
+    @property
+    def own_folder(self) -> PurePath:
+        """The last names of the launch folder: enough that no `..` leads out of the workplace."""
+        paths = (*self.aliases, *self.scripts.contents, *self.local.paths, *self.local.left_out)
+        depth = max((path.split("/").count("..") for path in paths), default=0)
+        names = [*["up"] * depth, *PurePath(self.scripts.folder).parts[1:]]
+        return PurePath(*names[len(names) - depth :])
+
+
 @contextmanager
-def workplace(context: Context, packed: Mapping[str, str]) -> Iterator[Workplace]:
-    """`packed` has the file name of each side file that is an archive to unpack."""
+def workplace(context: Context, files: TaskFiles) -> Iterator[Workplace]:
     with tempfile.TemporaryDirectory(prefix="mr-dask-task-", ignore_cleanup_errors=True) as root:
-        place = Workplace(Path(root, "work"), Path(root, "tmp"), Path(root, "output"))
+        place = Workplace(
+            Path(root, "work", files.own_folder), Path(root, "tmp"), Path(root, "output")
+        )
         for folder in vars(place).values():
-            folder.mkdir()
-        for name, path in context.task.side_files.items():
+            folder.mkdir(parents=True)
+        side_files = context.task.side_files
+        for name, path in side_files.items():
             with _preparing:
-                if name not in packed:
+                if name not in files.packed:
                     _make_runnable(path)
                 elif path.is_file():
-                    _unpack_in_place(path, packed[name], archive_limit(Properties(context.conf)))
-            (place.folder / name).symlink_to(path)
+                    limit = archive_limit(Properties(context.conf))
+                    _unpack_in_place(path, files.packed[name], limit)
+        _add_shipped(place.folder, side_files, files)
+        _add_launch_files(place.folder, files, Path(root))
         yield place
+
+
+def _add_shipped(folder: Path, side_files: Mapping[str, Path], files: TaskFiles) -> None:
+    for target, path in _vacant(folder, [*side_files, *files.aliases]):
+        source = side_files[path if path in side_files else files.aliases[path]]
+        if is_script(source):  # Python imports from the folder that a link leads to.
+            shutil.copy(source, target)
+        else:
+            target.symlink_to(source)
+    for target, path in _vacant(folder, files.scripts.contents):
+        target.write_bytes(files.scripts.contents[path])
+        target.chmod(archives.SHIPPED_MODE)
+
+
+def _add_launch_files(folder: Path, files: TaskFiles, spare: Path) -> None:
+    """Broken links point into `spare`, so that a command can still write a file of that name."""
+    local, launch_folder = files.local, Path(files.scripts.folder)
+    for target, path in _vacant(folder, local.environments):
+        target.symlink_to(launch_folder / path)
+    for target, path in _vacant(folder, local.copied):
+        with suppress(FileNotFoundError):  # The user may delete a file while the job runs.
+            shutil.copy(launch_folder / path, target)
+    for number, (target, _) in enumerate(_vacant(folder, local.left_out)):
+        target.symlink_to(spare / f"too-large-to-copy-{number}")
+
+
+def _vacant(folder: Path, paths: Iterable[str]) -> Iterator[tuple[Path, str]]:
+    """The place of each path that is still free, and neither within a link nor within a file."""
+    for path in paths:
+        at = str(folder)
+        *parents, name = path.split("/")
+        for parent in parents:
+            at = os.path.normpath(os.path.join(at, parent))
+            if os.path.islink(at) or os.path.isfile(at):
+                break
+            os.makedirs(at, exist_ok=True)
+        else:
+            if not os.path.lexists(target := Path(at, name)):
+                yield target, path
 
 
 def archive_limit(properties: Properties) -> int:

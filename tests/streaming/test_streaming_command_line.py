@@ -280,3 +280,36 @@ def test_the_sites_job_properties_count_and_the_command_line_wins(streaming, her
     ran = streaming("-mapper 'printenv A'", "")
     assert (ran.text, len(ran.parts)) == (b"1,2\t\n", 2)
     assert len(streaming("-mapper cat -numReduceTasks 1", "").parts) == 1
+
+
+SUM_BY_LAST_FIELD = """\
+{ n = $NF; sub(/\\t[^\\t]*$/, ""); if (NR > 1 && $0 != key) { print key "\\t" sum; sum = 0 } }
+{ key = $0; sum += n }
+END { print key "\\t" sum }
+"""
+
+
+@pytest.mark.parametrize("combiner", ["cat", "'awk -f sum.awk'"])
+@pytest.mark.parametrize(
+    "more",
+    [
+        "",
+        "--like-pipe",
+        f"-Dmapred.output.key.comparator.class={LIB}KeyFieldBasedComparator "
+        "-Dmapred.text.key.comparator.options='-k2,2 -k1,1'",
+    ],
+)
+def test_a_combiner_keeps_a_key_of_many_fields_and_the_property_is_named(
+    combiner, more, streaming, here
+):
+    write(here / "sum.awk", SUM_BY_LAST_FIELD)
+    for name in "12":
+        write(here / "in" / name, "a\tx\t1\na\ty\t2\nb\tx\t3\na\tx\t4\n")
+    words = "-input in -output out --overwrite --quiet -mapper cat -reducer 'awk -f sum.awk'"
+    words += f" -D stream.num.map.output.key.fields=2 {more}"
+    plain = streaming(words).text
+    assert sorted(plain.splitlines()) == [b"a\tx\t10", b"a\ty\t4", b"b\tx\t6"]
+    ran = streaming(f"{words} -combiner {combiner}")
+    assert (ran.text, "-D stream.num.reduce.output.key.fields=" in ran.err) == (plain, True)
+    ran = streaming(f"{words} -combiner {combiner} -D stream.num.reduce.output.key.fields=2")
+    assert (ran.text, ran.err) == (plain, "")

@@ -91,3 +91,20 @@ def test_a_command_is_given_the_text_of_a_pickled_field():
     earlier = Job(lambda *_: [("k", (1, {2}))]).run([(0, 0)], workers=0, quiet=True)
     found = Job(Command("cat"), reducers=0).run(earlier, workers=0, quiet=True)
     assert list(found) == [("k", "1\t{2}")]
+
+
+def test_a_command_that_stops_early_fails_unless_like_pipe(here):
+    write(here / "in", "fig\n" * 100_000)
+    with pytest.raises(JobFailed, match=r"(?s)input unread.*like_pipe=True"):
+        run(Job(Command("head -n 1")), "in")
+    assert list(run(Job(Command("head -n 1", like_pipe=True)), "in")) == [("fig", None)]
+
+
+def test_its_scripts_travel_as_they_are_at_each_run_and_side_files_win(here, scheduler):
+    write(here / "bin/say.sh", "#!/bin/sh\n. bin/word.sh; echo $WORD\n")
+    job = Job(Command("bin/say.sh"), reducers=0)
+    for word in ("fig", "plum"):
+        write(here / "bin/word.sh", f"WORD={word}\n")
+        assert list(job.run([(1, 1)], client=scheduler, quiet=True)) == [(word, "")]
+    write(here / "other/say.sh", "echo other\n")
+    assert list(run(job.replace(files={"bin": "other"}), [(1, 1)])) == [("other", "")]

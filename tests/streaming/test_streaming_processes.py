@@ -88,7 +88,7 @@ def test_a_failure_names_the_command_the_code_the_input_and_the_last_errors(stre
         ("a", "print(1)\n", "no #! line"),
         ("a.py", "#!/usr/bin/python1.5\n", "/usr/bin/python1.5, which is not installed"),
         ("a.py", "#!/usr/bin/env python1.5\n", "python1.5, which is not installed"),
-        ("a.sh", "#!/bin/sh\ncat words.list\n", "holds a.sh. Is a file missing?"),
+        ("a.sh", "#!/bin/sh\ncat words.list\n", "holds a.sh, in.txt. Is a file missing?"),
         ("a.sh", "#!/bin/sh\nkill -SEGV $$\n", "SIGSEGV"),
         ("a.sh", "#!/bin/sh\nkill -KILL 0\n", "SIGKILL"),
         (
@@ -107,13 +107,13 @@ def test_a_scripts_fault_is_named_with_its_remedy(name, text, remedy, streaming,
 @pytest.mark.parametrize(
     ("words", "remedy"),
     [
-        ("-mapper bin/step.sh", "Ship it with -file"),
-        ("-mapper 'sh bin/step.sh'", "Ship it with -file"),
-        ("-mapper bin/step.sh -files bin/step.sh", "its base name: step.sh"),
+        ("-mapper lib/step.sh", "Ship it with -file"),
+        ("-mapper 'sh lib/step.sh'", "Ship it with -file"),
+        ("-mapper lib/step.sh -files bin/step.sh", "its base name: step.sh"),
         ("-mapper 'cat | sort'", 'bash -o pipefail -c "cat | sort"'),
         ("-mapper 'cat|sort -r'", 'bash -o pipefail -c "cat|sort -r"'),
         ("-mapper 'cat |sort 2>/dev/null'", '-c "cat |sort 2>/dev/null"'),
-        ("-mapper 'sh bin/step.sh' -file bin/step.sh", "step.sh, not bin/step.sh"),
+        ("-mapper 'sh lib/step.sh' -file bin/step.sh", "step.sh, not lib/step.sh"),
         ("-mapper 'LC_ALL=C sort'", "-cmdenv"),
         ("-mapper 'grep b'", "stream.non.zero.exit.is.failure=false"),
         ("-mapper cat -reducer None", "-reducer NONE"),
@@ -144,7 +144,7 @@ def test_a_script_with_no_first_line_runs_under_sh_in_a_folder_of_its_own(
     (here / "tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(here / "tmp"))
     ran = script(streaming, here, "ls; touch mine $TMPDIR/mine", "-reducer ls")
-    assert ran.text == b"step.sh\t\n"
+    assert ran.text == b"in.txt\t\nstep.sh\t\n"
     assert names(here / "tmp") == []
 
 
@@ -156,11 +156,28 @@ def test_a_later_attempt_can_succeed_and_only_it_counts(streaming, here):
     assert (ran.status, "attempt 2" in ran.err) == (1, True)
 
 
-def test_a_command_may_stop_early_on_a_large_input(streaming):
-    data = b"".join(b"%07d\n" % number for number in range(500_000))
-    assert streaming("-mapper 'head -n 1'", data).text == b"0000000\t\n"
-    ran = streaming("-mapper cat -reducer 'head -n 1'", data)
-    assert (ran.text, "Reduce input records=500000" in ran.err) == (b"0000000\t\n", True)
+def numbers(count):
+    return b"".join(b"%07d\n" % number for number in range(count))
+
+
+@pytest.mark.parametrize("lines", [40_000, 500_000], ids=["within the pipe", "past the pipe"])
+@pytest.mark.parametrize("role", ["mapper", "combiner", "reducer"])
+def test_a_command_that_leaves_much_input_unread_fails_unless_like_pipe(role, lines, streaming):
+    words = f"-{role} 'head -n 1' -mapper cat {ONCE}"
+    ran = streaming(words, numbers(lines))
+    assert (ran.status, ran.parts) == (1, {})
+    assert f"The {role} ended with over 128 KB of its input unread" in ran.err
+    assert "add --like-pipe" in ran.err
+    ran = streaming(f"{words} --like-pipe", numbers(lines))
+    assert (ran.text, f"Map input records={lines}" in ran.err) == (b"0000000\n", True)
+
+
+@pytest.mark.parametrize("ending", ["", "; sleep 0.3", "; exec <&-; sleep 0.3", "; exit 3"])
+def test_the_verdict_depends_only_on_how_much_is_unread(ending, streaming):
+    words = f"-mapper 'sh -c \"dd bs=8 count=1{ending}\"' {ONCE}"
+    words += " -D stream.non.zero.exit.is.failure=false"
+    assert streaming(words, numbers(1 + 128 * 1024 // 8)).text == b"0000000\t\n"
+    assert "input unread" in streaming(words, numbers(2 + 128 * 1024 // 8)).err
 
 
 def test_a_command_starts_with_plain_signals_and_may_signal_its_group(streaming, here):
