@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import random
 
 import numpy as np
 import pandas as pd
@@ -77,6 +78,44 @@ def test_text_that_cannot_be_read_back_says_so(pairs, split_size, here):
     with pytest.raises(JobFailed, match=r"cannot be read back.*parquet"):
         result.to_pandas()
     assert list(run(COPY, pairs)) == pairs
+
+
+def separated(separator):
+    return COPY.replace(conf={"mapreduce.output.textoutputformat.separator": separator})
+
+
+@pytest.mark.parametrize("separator", [",", "::", "，", "\x01"])
+def test_the_separator_stands_between_the_fields_of_tuples_too(separator, here):
+    pairs = [(("a\tb：", 1), (-0.5, (True, "x:y")))]
+    result = run(separated(separator), pairs, "out")
+    line = separator.join(["a\tb：", "1", "-0.5", "True", "x:y"])
+    assert parts("out") == {"part-m-00000": f"{line}\n".encode()}
+    assert list(result) == pairs
+    run(separated(separator), [("k", (1, None)), ("k", (1, 2, (3, 4)))], "ragged")
+    assert parts("ragged")["part-m-00000"].decode() == "k,1,\nk,1,2,3,4\n".replace(",", separator)
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_text_with_any_separator_is_read_back_or_refused(seed, here):
+    draw = random.Random(seed)
+    separator = draw.choice([",", "::", "-", ".", " ", "e", "1", "\t", ", "])
+    makers = [
+        lambda: "".join(draw.choices("abc:,\t", k=draw.randint(0, 2))),
+        lambda: draw.randint(-2, 9),
+        lambda: draw.choice([0.5, 1e20, float("inf")]),
+        lambda: draw.random() < 0.5,
+        lambda: datetime.datetime(2020, 2, 3, 4, 5),
+    ]
+    kinds = draw.choices(makers, k=4)
+    rows = [[make() for make in kinds] for _ in range(2)]
+    pairs = [((a, b), (c, d)) for a, b, c, d in rows]
+    result = run(separated(separator), pairs, "out")
+    texts = [list(map(str, row)) for row in rows]
+    if all(separator.join(row).split(separator, 3) == row for row in texts):
+        assert list(result) == pairs
+    else:
+        with pytest.raises(JobFailed, match="cannot be read back"):
+            list(result)
 
 
 @pytest.mark.parametrize("codec", CODECS)

@@ -53,13 +53,13 @@ class StoredText(Lines):
         types = {pair for layout in layouts for pair in layout.types} or {(pa.null(), pa.null())}
         key, values = reduce(_common, {key for key, _ in types}), {value for _, value in types}
         if key != pa.null() and not any(map(columns.is_tuple, values)):
-            values = values - {pa.null()} or values  # A line that lacks its tab has no value.
+            values = values - {pa.null()} or values  # A line with no separator has no value.
         return cls(key_type=key, value_type=reduce(_common, values), separator=separator)
 
     def read(self, piece: Piece, reading: Reading) -> Iterator[Batch]:
         sides = (self.key_type, self.value_type)
         keys, values = ([] if kind == pa.null() else columns.leaf_types(kind) for kind in sides)
-        kinds, after_key = keys + values, self.separator.encode(errors="surrogateescape")
+        kinds, separator = keys + values, self.separator.encode(errors="surrogateescape")
         for _, block in raw_blocks(piece, "utf-8"):
             lines = rest = Spans.lines(block, decoded=False)
             fields = []
@@ -67,7 +67,7 @@ class StoredText(Lines):
             for number, kind in enumerate(kinds, 1):
                 field, valid = rest, present
                 if number < len(kinds):
-                    field, rest, present = rest.cut(after_key if number == len(keys) else b"\t")
+                    field, rest, present = rest.cut(separator)
                 fields.append(_parsed(field.to_arrow(valid), kind))
             leaves = iter(fields)
             key, value = (

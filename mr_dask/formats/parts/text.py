@@ -32,6 +32,8 @@ _READABLE = (
     pa.date32(),
     pa.timestamp("us"),
 )
+# Every byte that can occur in the text of a number, a boolean, a date or a time.
+_SCALAR_BYTES = b"0123456789+-.: inf nan True False"
 USE_PARQUET = "Use output_format='parquet' (--format parquet)"
 
 
@@ -49,8 +51,11 @@ def joined(fields: Sequence[Array | bytes]) -> Array:
     return pc.binary_join_element_wise(*pieces, null_handling="replace", null_replacement="")
 
 
-def as_text(column: Array) -> Array:
-    """A column's fields as `binary`, as `str` would give them. Nulls stay."""
+def as_text(column: Array, separator: bytes = b"\t") -> Array:
+    """A column as `binary`, as `str` would give it. Nulls stay.
+
+    `separator` stands between the fields of a tuple.
+    """
     kind = column.type
     if is_text(kind) or kind == pa.null():
         return column.cast(pa.binary())
@@ -59,12 +64,12 @@ def as_text(column: Array) -> Array:
     if kind == pa.float64() and not column.null_count:
         return _floats(column)
     if columns.is_tuple(kind) and not column.null_count:
-        fields = [piece for field in column.flatten() for piece in (b"\t", as_text(field))]
-        return joined(fields[1:])
+        fields = (as_text(field, separator) for field in column.flatten())
+        return joined([piece for field in fields for piece in (separator, field)][1:])
     texts = []
     for row, value in enumerate(columns.to_python(column)):
         try:
-            texts.append(None if value is None else _field(value))
+            texts.append(None if value is None else _field(value, separator))
         except UnicodeEncodeError:
             raise BadRecord(f"{brief(value)} is not Unicode text", row) from None
         except BadRecord as error:
@@ -72,9 +77,9 @@ def as_text(column: Array) -> Array:
     return from_python(texts).cast(pa.binary())
 
 
-def _field(value: Any) -> bytes:
+def _field(value: Any, separator: bytes) -> bytes:
     if isinstance(value, tuple):
-        return b"\t".join(b"" if field is None else _field(field) for field in value)
+        return separator.join(b"" if field is None else _field(field, separator) for field in value)
     return bytes(value) if isinstance(value, bytes) else _whole(value, str).encode()
 
 
@@ -146,7 +151,7 @@ class TextWriter:
                 raise BadRecord(str(error), start + (error.row or 0)) from None
 
     def _write(self, pairs: Pairs) -> None:
-        keys, values = as_text(pairs.keys), as_text(pairs.values)
+        keys, values = (as_text(side, self._separator) for side in (pairs.keys, pairs.values))
         separator: Any = self._separator
         if keys.null_count or values.null_count:
             both = pc.and_(keys.is_valid(), values.is_valid())
@@ -172,19 +177,28 @@ def _flaw(pairs: Pairs, separator: bytes) -> str | None:
     fields = keys + values
     if not all(field.type in _READABLE or _mixed_numbers(field) for field in fields):
         return "it holds mixed types, or more than text, numbers, dates and tuples of them"
-    # Only a whole value may be missing, as its tab is then missing too.
+    # Only a whole value may be missing, as its separator is then missing too.
     lone_value = keys and len(values) == 1 and not columns.is_tuple(pairs.values.type)
     checked = keys if lone_value else fields
     if any(field.null_count and field.type != pa.null() for field in checked):
         return "it holds None beside other values"
-    for field in keys if lone_value else fields[:-1]:
-        if is_text(field.type):
-            data = text_buffers(field)[0]
-            if (data == 9).any() or (separator != b"\t" and (data == separator[0]).any()):
-                return "a field holds the separator"
-    if separator != b"\t" and not all(is_text(key.type) for key in keys):
-        return "its separator is not a tab"
+    if fields[1:] and not separator:
+        return "its separator is empty"
+    if any(_is_cut_short(field, separator) for field in (keys if lone_value else fields[:-1])):
+        return "a field holds the separator"
     return None
+
+
+def _is_cut_short(field: Array, separator: bytes) -> bool:
+    """Whether a reader would find the separator before the end of one of these fields."""
+    if not is_text(field.type) and separator[0] not in _SCALAR_BYTES:
+        return False
+    text = as_text(field)
+    if not (text_buffers(text)[0] == separator[0]).any():
+        return False
+    # The separator is appended because a match may begin in the field: "a:" before "::".
+    found = pc.find_substring(joined([text, separator]), separator)
+    return bool(pc.any(pc.less(found, pc.binary_length(text))).as_py())
 
 
 def _present(column: Array) -> list[Array]:
