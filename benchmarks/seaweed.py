@@ -11,6 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 KEY, SECRET = "dummy-key-id", "dummy-secret-key"
+# A second user, with the same secret, may use only the keys that start with `HOME/`.
+CONFINED_KEY, HOME = "dummy-confined-key-id", "home/ann"
 _SERVERS = ("master", "volume", "filer", "s3")
 
 
@@ -43,14 +45,17 @@ def s3(bucket: str = "bucket") -> Iterator[dict[str, str]]:
     names = [f"{server}.{port}" for server in _SERVERS for port in ("port", "port.grpc")]
     ports = dict(zip(names, _free_ports(len(names)), strict=True))
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
-    user = {
-        "name": "user",
-        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
-        "actions": ["Admin", "Read", "Write", "List"],
+    rights = {
+        KEY: ["Admin", "Read", "Write", "List"],
+        CONFINED_KEY: [f"{action}:{bucket}/{HOME}/*" for action in ("Read", "Write", "List")],
     }
+    identities = [
+        {"name": key, "credentials": [{"accessKey": key, "secretKey": SECRET}], "actions": actions}
+        for key, actions in rights.items()
+    ]
     with tempfile.TemporaryDirectory(prefix="s3-") as folder:
         log, users = Path(folder, "log"), Path(folder, "users.json")
-        users.write_text(json.dumps({"identities": [user]}))
+        users.write_text(json.dumps({"identities": identities}))
         settings = ports | {
             "dir": folder,
             "ip": "127.0.0.1",

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -9,11 +10,17 @@ from mr_dask import storage
 from mr_dask.errors import JobFailed, JobRefused
 from mr_dask.formats import parts
 from mr_dask.run.claim import CLAIM, Claim
+from mr_dask.run.permissions import OutputPermissions, give_mode_of_success
 from mr_dask.tasks.attempt import retried
 
 SUCCESS = storage.SUCCESS
 SKIPPED = "_skipped.jsonl"
 _LOST_RACE = (errno.EEXIST, errno.ENOTEMPTY, errno.ENOENT)
+# What Finder, Explorer and Dolphin leave in a folder that they have shown, in lower case.
+_VIEW_SETTINGS = {".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", ".directory"}
+# Hadoop's checksum file `.NAME.crc`, and macOS's AppleDouble file `._NAME`.
+_COMPANION = re.compile(r"\.(.+)\.crc|\._(.+)")
+_CHECKPOINTS = ".ipynb_checkpoints"
 
 
 def check_output(url: str, overwrite: bool, inputs: Iterable[str] = ()) -> bool:
@@ -38,6 +45,8 @@ def _check_output(url: str, overwrite: bool, inputs: Iterable[str] = ()) -> bool
     # Where a folder is made before it is claimed, a client can die in between.
     unfinished = any(map(CLAIM.fullmatch, held)) or (claimed and made_first and not held)
     _check_replaceable(existing, held, overwrite, unfinished)
+    if storage.is_local(url) and not os.access(url, os.W_OK):
+        raise JobRefused(f"The output {storage.shown(url)} is not overwritten: it is read-only.")
     for path in inputs:
         if storage.is_within(path, url):
             raise JobRefused(
@@ -48,7 +57,33 @@ def _check_output(url: str, overwrite: bool, inputs: Iterable[str] = ()) -> bool
 
 
 def _held(folder: str) -> dict[str, str]:
-    return {storage.basename(entry.url): entry.kind for entry in storage.entries(folder)}
+    """The kind of each name in a folder, apart from clutter."""
+    kept = (entry for entry in storage.entries(folder) if not _is_clutter(entry))
+    return {storage.basename(entry.url): entry.kind for entry in kept}
+
+
+def _is_jobs(name: str) -> bool:
+    return bool(name in (SUCCESS, SKIPPED) or parts.NAME.fullmatch(name) or CLAIM.fullmatch(name))
+
+
+def _is_clutter(entry: storage.Entry) -> bool:
+    """Whether a program left this beside a job's files unasked, so that it may go with them."""
+    name = storage.basename(entry.url)
+    if entry.kind == "folder" and name == _CHECKPOINTS:
+        return all(_is_checkpoint(one) or _is_clutter(one) for one in storage.entries(entry.url))
+    if entry.kind != "file":
+        return False
+    if companion := _COMPANION.fullmatch(name):
+        name = companion[1] or companion[2]
+        if _is_jobs(name) or name == _CHECKPOINTS:
+            return True
+    return name.lower() in _VIEW_SETTINGS
+
+
+def _is_checkpoint(entry: storage.Entry) -> bool:
+    """Whether this is the copy that Jupyter makes of a job's file when it is opened."""
+    before, mark, ending = storage.basename(entry.url).rpartition("-checkpoint")
+    return entry.kind == "file" and bool(mark) and _is_jobs(before + ending)
 
 
 def _check_replaceable(
@@ -67,15 +102,25 @@ def _check_replaceable(
     if storage.parent(output.url) == output.url:
         raise JobRefused(f"{refusal} it is the root of its store. Name a folder in it.")
     for file, kind in held.items():
-        ours = file in (SUCCESS, SKIPPED) or parts.NAME.fullmatch(file) or CLAIM.fullmatch(file)
-        if kind != "file" or not ours:
+        if kind != "file" or not _is_jobs(file):
             raise JobRefused(f"{refusal} it holds {file!r}, which no job wrote.")
     if SUCCESS not in held and not unfinished:
         raise JobRefused(f"{refusal} it has no {SUCCESS}, so it is no finished job's.")
 
 
+def _check_scratch(scratch: str) -> None:
+    if storage.is_local(scratch) and (name := storage.planted_by_stranger(scratch)):
+        raise JobRefused(
+            f"The scratch folder is not private: another user made {storage.shown(name)}, and "
+            "could read the job's files. Give --scratch (scratch=) a folder of your own."
+        )
+
+
 class Commit:
-    """Tasks write in `attempts` and `scratch`. Leaving the `with` removes all but the output."""
+    """A job's private working folders, and the step that makes its output from them.
+
+    Tasks write in `attempts` and `scratch`. Leaving the `with` removes all but the output.
+    """
 
     def __init__(self, output: str, run_id: str, overwrite: bool, scratch: str | None) -> None:
         real = storage.absolute(os.path.realpath(output)) if storage.is_local(output) else output
@@ -89,6 +134,7 @@ class Commit:
         self._made: list[str] = []
         # True while `_old` may be the only whole output there is.
         self._keep_old = False
+        self._old_permissions: OutputPermissions | None = None
 
     def _folder_of(self, run_id: str, *inside: str) -> str:
         return storage.join(self._parent, self._prefix + run_id, *inside)
@@ -101,8 +147,14 @@ class Commit:
             )
         try:
             if self.scratch != self.attempts:
+                _check_scratch(storage.parent(self.scratch))
                 self._make_private(self.scratch)
             self._make_private(self._hidden, self.attempts)
+            if self._overwrite:
+                with suppress(FileNotFoundError):  # Another job is replacing the output.
+                    self._note_old_permissions()
+            if self._old_permissions:
+                self._old_permissions.check_groups(self._hidden)
         except BaseException:
             self.__exit__()
             raise
@@ -125,6 +177,15 @@ class Commit:
                 storage.make_folder(url)
         except OSError as error:
             raise _unwritable(home, error) from None
+
+    def _note_old_permissions(self) -> None:
+        """Done at the start too, since at the end another job may have the output moved aside."""
+        folder = storage.status(self._output)
+        if folder and folder.kind == "folder" and folder.mode is not None:
+            files = (
+                one for one in storage.listing(folder.url) if _is_jobs(storage.basename(one.url))
+            )
+            self._old_permissions = OutputPermissions.of(folder, files)
 
     def __exit__(self, *_: object) -> None:
         # A failure here changes neither the output nor the job's own error. The next run tells.
@@ -175,7 +236,13 @@ class Commit:
             storage.rename(files[name], storage.join(staged, name))
         storage.open_file(storage.join(staged, SUCCESS), "wb").close()
         try:
-            if _check_output(self._output, self._overwrite):
+            if replacing := _check_output(self._output, self._overwrite):
+                self._note_old_permissions()
+            if self._old_permissions:
+                self._old_permissions.give_to(staged)
+            else:
+                give_mode_of_success(staged)
+            if replacing:
                 self._keep_old = True
                 storage.rename(self._output, self._old)
             storage.rename(staged, self._output)
@@ -215,9 +282,10 @@ class Commit:
             if old:
                 storage.make_folder(self._old)
                 _copy_in({name: storage.join(output, name) for name in old}, self._old)
+            clutter = [storage.basename(e.url) for e in storage.entries(output) if _is_clutter(e)]
             claim.settled, self._keep_old = False, bool(old)
             try:
-                _replace(claim, held, {**files, SUCCESS: seal})
+                _replace(claim, [*held, *clutter], {**files, SUCCESS: seal})
             except BaseException:
                 _replace(claim, [*held, *files, SUCCESS], old)
                 claim.settled, self._keep_old = True, False

@@ -12,8 +12,9 @@ from typing import IO, Literal
 from mr_dask.config import MB
 from mr_dask.errors import JobRefused
 from mr_dask.storage import urls
-from mr_dask.storage.base import SUCCESS, Kind, Status, Store, failure, for_each
-from mr_dask.storage.local import Local
+from mr_dask.storage.base import SUCCESS, Kind, Permissions, Status, Store, failure, for_each
+from mr_dask.storage.local import Local, planted_by_stranger
+from mr_dask.storage.umask import hdfs_umask_from
 from mr_dask.storage.urls import (
     absolute,
     basename,
@@ -29,6 +30,7 @@ from mr_dask.storage.urls import (
 __all__ = [
     "SUCCESS",
     "Entry",
+    "Permissions",
     "Status",
     "absolute",
     "basename",
@@ -38,6 +40,7 @@ __all__ = [
     "entry",
     "failure",
     "for_each",
+    "hdfs_umask_from",
     "is_local",
     "is_within",
     "join",
@@ -48,12 +51,15 @@ __all__ = [
     "names",
     "open_file",
     "parent",
+    "permissions",
+    "planted_by_stranger",
     "read_range",
     "redacted",
     "remove",
     "remove_empty",
     "rename",
     "root",
+    "set_permissions",
     "shown",
     "split",
     "status",
@@ -70,12 +76,17 @@ _LASTING = {
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A file or folder as it was listed. `stamp` changes when the file does."""
+    """A file or folder as it was listed.
+
+    `stamp` changes when the file does. A file is not `splittable` if its server can send it only
+    from the start, so that one task should read all of it.
+    """
 
     url: str
     kind: Kind
     size: int = 0
     stamp: str = ""
+    splittable: bool = True
 
 
 def lasts(error: OSError) -> bool:
@@ -95,8 +106,12 @@ def _store(root: str, *_settings: object) -> Store:
             from mr_dask.storage.s3 import S3
 
             return S3(root)
+        if scheme in urls.HTTP:
+            from mr_dask.storage.http import Http
+
+            return Http()
     except ImportError:
-        extra = "s3" if scheme in urls.S3 else "hdfs"
+        extra = "s3" if scheme in urls.S3 else "hdfs" if scheme in urls.HDFS else "http"
         raise JobRefused(
             f"Cannot open {scheme}:// paths: install mr-dask's extra [{extra}], on workers too."
         ) from None
@@ -148,6 +163,8 @@ def is_within(url: str, folder: str) -> bool:
         join(absolute(os.path.realpath(one)) if is_local(one) else split(one)[1], "")
         for one in (url, folder)
     )
+    if is_local(url):  # Windows ignores case, and `realpath` settles it only for what exists.
+        inner, outer = os.path.normcase(inner), os.path.normcase(outer)
     return inner.startswith(outer) and root(url) == root(folder)
 
 
@@ -176,7 +193,11 @@ def listing(folder: str) -> list[Status]:
 
 
 def _entry(found: Status) -> Entry:
-    return Entry(*found[:4]) if found.kind == "file" else Entry(found.url, found.kind)
+    return (
+        Entry(*found[:4], found.splittable)
+        if found.kind == "file"
+        else Entry(found.url, found.kind)
+    )
 
 
 def entry(url: str) -> Entry | None:
@@ -210,6 +231,18 @@ def make_private_folder(url: str) -> None:
     """
     with store_of(url) as store:
         store.make_private_folder(url)
+
+
+def permissions(found: Status) -> Permissions:
+    """Who may use a file or folder on a disk or HDFS."""
+    with store_of(found.url) as store:
+        return store.permissions(found)
+
+
+def set_permissions(found: Status, wanted: Permissions) -> None:
+    """Change what differs. An owner that this user cannot set is left as it is."""
+    with store_of(found.url) as store:
+        store.set_permissions(found, wanted)
 
 
 def remove(url: str) -> None:

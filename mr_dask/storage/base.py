@@ -3,9 +3,10 @@
 import errno
 import io
 import os
+import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
@@ -16,6 +17,8 @@ from mr_dask.storage.urls import basename, join, redacted, shown
 
 T = TypeVar("T")
 Kind = Literal["file", "folder", "other"]
+# An access control list: HDFS's entries, or the extended attributes in which Linux keeps them.
+Acl = Mapping[str, str | bytes]
 
 SUCCESS = "_SUCCESS"
 _LEAST_FETCH, _MOST_AHEAD = 64 * KB, 8 * MB
@@ -35,6 +38,21 @@ class Status(NamedTuple):
     owner: str | int = ""
     group: str | int = ""
     replication: int = 1
+    splittable: bool = True
+
+
+class Permissions(NamedTuple):
+    """Who may use a file or folder. What is None is left as it is; `acl` is in the store's form."""
+
+    mode: int
+    owner: str | int | None = None
+    group: str | int | None = None
+    acl: Acl | None = None
+
+    @property
+    def group_matters(self) -> bool:
+        """Whether the group has other rights than everyone else."""
+        return bool(self.acl) or self.mode >> 3 & 0o7 != self.mode & 0o7
 
 
 def failure(code: int, url: str, reason: str | None = None) -> OSError:
@@ -137,6 +155,12 @@ class Store(ABC):
     def keep(self, url: str, like: Status, what: str) -> None:  # noqa: B027
         """Take over `t`imes, `o`wner and `p`ermissions, as far as the store has them."""
 
+    def permissions(self, found: Status) -> Permissions:
+        raise NotImplementedError("The store has no permissions")
+
+    def set_permissions(self, found: Status, wanted: Permissions) -> None:
+        raise NotImplementedError("The store has no permissions")
+
     def to_trash(self, url: str) -> str | None:
         """Move to the store's own trash, if it keeps one, and say where."""
         return None
@@ -173,8 +197,80 @@ class Store(ABC):
             raise failure(code, url, reason) from None
 
 
+class PosixStore(Store):
+    """A store whose files have modes, owners, groups and access control lists."""
+
+    atomic = True
+
+    @abstractmethod
+    def chmod(self, url: str, mode: int) -> None: ...
+
+    @abstractmethod
+    def chown(self, url: str, owner: str | int | None, group: str | int | None) -> None: ...
+
+    @abstractmethod
+    def acl(self, url: str) -> Acl: ...
+
+    @abstractmethod
+    def set_acl(self, url: str, acl: Acl) -> None: ...
+
+    def permissions(self, found: Status) -> Permissions:
+        return Permissions(found.mode or 0, found.owner, found.group, self.acl(found.url))
+
+    def set_permissions(self, found: Status, wanted: Permissions) -> None:
+        url = found.url
+        other_group = wanted.group not in (None, found.group)
+        if other_group and not self._try_chown(url, None, wanted.group) and wanted.group_matters:
+            raise failure(errno.EPERM, url, f"It cannot be given to the group {wanted.group}")
+        if wanted.acl is not None and wanted.acl != self.acl(url):
+            self.set_acl(url, wanted.acl)
+            self.chmod(url, wanted.mode)  # An ACL changes the mode too.
+        elif wanted.mode != found.mode:
+            self.chmod(url, wanted.mode)
+        if wanted.owner not in (None, found.owner):
+            self._try_chown(url, wanted.owner, None)  # Only a superuser can.
+
+    def _try_chown(self, url: str, owner: str | int | None, group: str | int | None) -> bool:
+        try:
+            with self.translating(url):
+                self.chown(url, owner, group)
+        except OSError as error:
+            # In a container, an id from outside it is invalid.
+            if error.errno not in (errno.EPERM, errno.EACCES, errno.EINVAL):
+                raise
+            return False
+        return True
+
+
 def child(folder: str, path: str) -> str:
     return join(folder, basename(path.rstrip("/")))
+
+
+def size_in_content_range(url: str, header: str, start: int, end: int, length: int) -> int:
+    """The file's size, by the Content-Range of `length` bytes that must begin the range asked for.
+
+    >>> size_in_content_range("http://host/a", "bytes 10-14/15", 10, 20, 5)
+    15
+    """
+    found = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", header.strip())
+    last = start + length - 1
+    if (
+        not found
+        or (int(found[1]), int(found[2])) != (start, last)
+        or last >= min(end, int(found[3]))
+    ):
+        reason = f"Asked for bytes {start}-{end - 1}, the server sent {length} as {header!r}"
+        raise failure(errno.EIO, url, reason)
+    return int(found[3])
+
+
+def no_ranges(url: str) -> OSError:
+    reason = "The store sends the whole file when asked for a range. Copy the file to a disk first"
+    return failure(errno.ENOTSUP, url, reason)
+
+
+def changed(url: str) -> OSError:
+    return failure(errno.ESTALE, url, "The file was replaced while it was read")
 
 
 class RangeReader(io.BufferedIOBase):
@@ -214,9 +310,11 @@ class RangeReader(io.BufferedIOBase):
         ahead = min(2 * at, _MOST_AHEAD) if at == len(self._data) else 0
         end = self._position + max(wanted, ahead, _LEAST_FETCH)
         with self._store.translating(self._url):
-            self._data, self._size = self._fetch(self._position, end)
-        self._start = self._position
-        if not self._data and self._position < self._size:
+            data, size = self._fetch(self._position, end)
+        if self._size not in (None, size):
+            raise changed(self._url)
+        self._data, self._start, self._size = data, self._position, size
+        if not data and self._position < size:
             raise failure(errno.EIO, self._url, "The store sent no data")
         return 0
 

@@ -15,7 +15,9 @@ import hdfs_native
 
 from mr_dask.config import MB
 from mr_dask.errors import JobRefused
-from mr_dask.storage.base import ChunkWriter, RangeReader, Status, Store, child, failure
+from mr_dask.storage import site
+from mr_dask.storage.base import Acl, ChunkWriter, PosixStore, RangeReader, Status, child, failure
+from mr_dask.storage.umask import hdfs_umask
 from mr_dask.storage.urls import parent, shown, split
 
 _PORT = 8020
@@ -100,11 +102,14 @@ def _status(url: str, about: Any) -> Status:
     )
 
 
-class Hdfs(Store):
-    atomic = True
-
+class Hdfs(PosixStore):
     def __init__(self, root: str) -> None:
         self.client = _Timed(_client(root))
+        self._site = site.load()
+
+    def new_mode(self, widest: int) -> int:
+        """The mode of a new file or folder. HDFS leaves it to its clients to apply the umask."""
+        return widest & ~hdfs_umask(self._site)
 
     def status(self, url: str) -> Status | None:
         try:
@@ -128,7 +133,7 @@ class Hdfs(Store):
         return _Writer(self, url)
 
     def make_folder(self, url: str) -> None:
-        self.client.mkdirs(_path(url), 0o755, create_parent=True)
+        self.client.mkdirs(_path(url), self.new_mode(0o777), create_parent=True)
 
     def make_private_folder(self, url: str) -> None:
         self.make_folder(parent(url))
@@ -136,7 +141,7 @@ class Hdfs(Store):
             raise failure(errno.EEXIST, url)
         self.client.mkdirs(_path(url), 0o700, create_parent=False)
         # `mkdirs` accepts a folder that another user made just now. This call does not.
-        self.client.set_permission(_path(url), 0o700)
+        self.chmod(url, 0o700)
 
     def remove(self, url: str) -> None:
         self.client.delete(_path(url), recursive=True)
@@ -159,9 +164,33 @@ class Hdfs(Store):
             times = (round(time * 1000) for time in (like.modified, like.accessed))
             self.client.set_times(_path(url), *times)
         if "o" in what and like.owner:
-            self.client.set_owner(_path(url), like.owner, like.group)
+            self.chown(url, like.owner, like.group)
         if "p" in what and like.mode is not None:
-            self.client.set_permission(_path(url), like.mode & 0o1777)
+            self.chmod(url, like.mode)
+
+    def chmod(self, url: str, mode: int) -> None:
+        self.client.set_permission(_path(url), mode & 0o1777)
+
+    def chown(self, url: str, owner: str | int | None, group: str | int | None) -> None:
+        self.client.set_owner(_path(url), owner, group)
+
+    def acl(self, url: str) -> Acl:
+        try:
+            entries = self.client.get_acl_status(_path(url)).entries
+        except Exception as error:
+            if "dfs.namenode.acls.enabled" not in str(error):
+                raise
+            return {}
+        return {f"{one.scope}:{one.type}:{one.name or ''}": one.permissions for one in entries}
+
+    def set_acl(self, url: str, acl: Acl) -> None:
+        entries = []
+        for whom, rights in acl.items():
+            scope, kind, name = whom.split(":", 2)
+            entries.append(hdfs_native.AclEntry(kind, scope, rights, name or None))
+        self.client.remove_acl(_path(url))
+        if entries:
+            self.client.modify_acl_entries(_path(url), entries)
 
     def to_trash(self, url: str) -> str | None:
         try:
@@ -192,7 +221,9 @@ def _range(file: Any, start: int, end: int) -> bytes:
 class _Writer(ChunkWriter):
     def __init__(self, store: Hdfs, url: str) -> None:
         super().__init__(store, url, MB)
-        options = hdfs_native.WriteOptions(overwrite=True, create_parent=False)
+        options = hdfs_native.WriteOptions(
+            permission=store.new_mode(0o666), overwrite=True, create_parent=False
+        )
         self._client, self._file = store.client, _Timed(store.client.create(_path(url), options))
 
     def send(self, data: bytes, last: bool) -> None:

@@ -4,14 +4,19 @@ import errno
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
 from typing import IO
 
-from mr_dask.storage.base import Kind, Status, Store, failure
+from mr_dask.storage.base import Acl, Kind, PosixStore, Status, failure
 from mr_dask.storage.urls import join, parent
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}
+_ACL_ATTRIBUTES = ("system.posix_acl_access", "system.posix_acl_default")
+# A name that no file can have, such as a glob with `*`, and a loop of links. Both have EINVAL.
+_WINDOWS_ABSENT = (123, 1921)
 _SHARING = stat.S_ISGID | stat.S_IWGRP
 
 
@@ -25,14 +30,28 @@ def _is_shared(folder: os.stat_result) -> bool:
     return folder.st_uid in (0, os.geteuid()) or folder.st_gid in (os.getegid(), *os.getgroups())
 
 
-class Local(Store):
-    atomic = True
+def planted_by_stranger(url: str) -> str | None:
+    """The first name in a path that another user made in a folder such as /tmp, if any.
 
+    That user could swap whatever a job makes below it for a folder that they can read.
+    """
+    for path in (Path(url), Path(url).resolve()):
+        for name in reversed([path, *path.parents]):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                home, about = name.parent.stat(), name.lstat()
+                public = home.st_mode & stat.S_ISVTX and home.st_mode & stat.S_IWOTH
+                if public and not (about.st_uid in (0, os.geteuid()) or _is_shared(about)):
+                    return str(name)
+    return None
+
+
+class Local(PosixStore):
     def status(self, url: str) -> Status | None:
         try:
             about = os.stat(url)
         except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            absent = error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+            if not absent and getattr(error, "winerror", None) not in _WINDOWS_ABSENT:
                 raise
             return Status(url, "other") if os.path.islink(url) else None
         return Status(
@@ -104,11 +123,36 @@ class Local(Store):
             os.utime(url, (like.accessed or like.modified, like.modified))
         if "o" in what and like.owner != "":
             try:
-                shutil.chown(url, like.owner, like.group)
+                self.chown(url, like.owner, like.group)
             except LookupError as error:
                 raise failure(errno.EINVAL, url, str(error)) from None
         if "p" in what and like.mode is not None:
-            os.chmod(url, like.mode)
+            self.chmod(url, like.mode)
+
+    def chmod(self, url: str, mode: int) -> None:
+        os.chmod(url, mode)
+
+    def chown(self, url: str, owner: str | int | None, group: str | int | None) -> None:
+        if sys.platform != "win32":
+            shutil.chown(url, owner, group)  # type: ignore[arg-type]
+
+    def acl(self, url: str) -> Acl:
+        if sys.platform != "linux":
+            return {}
+        try:
+            names = os.listxattr(url)
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:
+                raise
+            return {}
+        return {name: os.getxattr(url, name) for name in _ACL_ATTRIBUTES if name in names}
+
+    def set_acl(self, url: str, acl: Acl) -> None:
+        if sys.platform == "linux":
+            for name in self.acl(url).keys() - acl.keys():
+                os.removexattr(url, name)
+            for name, entries in acl.items():
+                os.setxattr(url, name, os.fsencode(entries))
 
     def translating(self, url: str) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()

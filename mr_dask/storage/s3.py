@@ -12,7 +12,17 @@ from fsspec.asyn import sync
 
 from mr_dask.config import MB
 from mr_dask.errors import JobRefused
-from mr_dask.storage.base import SUCCESS, ChunkWriter, RangeReader, Status, Store, failure
+from mr_dask.storage.base import (
+    SUCCESS,
+    ChunkWriter,
+    RangeReader,
+    Status,
+    Store,
+    changed,
+    failure,
+    no_ranges,
+    size_in_content_range,
+)
 from mr_dask.storage.urls import basename, join, split
 
 _PART, _COPIED_PART = 8 * MB, 256 * MB
@@ -86,19 +96,44 @@ class S3(Store):
             yield from page.get("Contents", ())
 
     def _head(self, url: str) -> Status | None:
-        with suppress(FileNotFoundError):
-            if key := _key(url):
-                about = self.call("head_object", Key=key)
-                return _file(url, about["ContentLength"], about)
-        return None
+        if not (key := _key(url)):
+            return None
+        try:
+            about = self.call("head_object", Key=key)
+        except FileNotFoundError:
+            return None
+        except PermissionError:
+            if self._is_absent(url):
+                return None
+            raise
+        return _file(url, about["ContentLength"], about)
+
+    def _is_absent(self, url: str) -> bool:
+        """Whether a 403 for an object means only that there is none.
+
+        S3 tells a missing key from a forbidden one only to those who may list the whole bucket.
+        With wrong keys, or outside the user's prefix, the listings here are denied too.
+        """
+        try:
+            page = next(self._pages(_key(url), Delimiter="/", MaxKeys=1))
+        except PermissionError:
+            # Who is confined to `home/ann/*` may list `home/ann/`, but not `home/ann`.
+            next(self._pages(_prefix(url), Delimiter="/", MaxKeys=1))
+            return True
+        return all(about["Key"] != _key(url) for about in page.get("Contents", ()))
 
     def status(self, url: str) -> Status | None:
         # Some tools mark a folder with an empty object of its very name.
         if (file := self._head(url)) and file.size:
             return file
-        with suppress(FileNotFoundError):
+        try:
             if any(self._objects(_prefix(url), MaxKeys=1)) or not _key(url):
                 return Status(url, "folder")
+        except FileNotFoundError:
+            pass
+        except PermissionError:
+            if not file:  # An empty file can be read by someone who may not list.
+                raise
         return file
 
     def listing(self, folder: str, start: str = "") -> list[Status]:
@@ -137,17 +172,24 @@ class S3(Store):
                 Range=f"bytes={start}-{end - 1}",
                 **self._fs.req_kw,
             )
+            span = answer.get("ContentRange")
             try:
+                # Without ranges, each read of a large object would fetch all of it.
+                if not span and answer.get("ContentLength", 0) > _PART:
+                    raise no_ranges(url)
                 data = await answer["Body"].read()
             finally:
                 answer["Body"].close()
-            if whole := answer.get("ContentRange"):
-                return data, int(whole.rpartition("/")[2]), answer.get("ETag")
+            if span:
+                size = size_in_content_range(url, span, start, end, len(data))
+                return data, size, answer.get("ETag")
             return data[start:end], len(data), answer.get("ETag")
 
         try:
             found: tuple[bytes, int, str | None] = sync(self._fs.loop, get)
         except OSError as error:
+            if isinstance(error, PermissionError) and self._is_absent(url):
+                raise failure(errno.ENOENT, url) from None
             if _response(error).get("ResponseMetadata", {}).get("HTTPStatusCode") != 416:
                 raise
             about = self.call("head_object", Key=_key(url))
@@ -164,7 +206,7 @@ class S3(Store):
             data, size, tag = self._get(url, start, end)
             tags.add(tag)
             if len(tags) > 1:
-                raise failure(errno.ESTALE, url, "The object was replaced while it was read")
+                raise changed(url)
             return data, size
 
         return RangeReader(self, url, fetch)
@@ -217,7 +259,13 @@ class S3(Store):
     def _delete(self, url: str, keys: list[str]) -> None:
         for start in range(0, len(keys), _KEYS_A_CALL):
             objects = [{"Key": key} for key in keys[start : start + _KEYS_A_CALL]]
-            answer = self.call("delete_objects", Delete={"Objects": objects, "Quiet": True})
+            try:
+                answer = self.call("delete_objects", Delete={"Objects": objects, "Quiet": True})
+            except PermissionError:
+                # Some servers allow that call only to those who may write in the whole bucket.
+                for one in objects:
+                    self.call("delete_object", **one)
+                continue
             for error in answer.get("Errors", ()):
                 code = errno.EACCES if error.get("Code") == "AccessDenied" else errno.EIO
                 raise failure(code, url, f"Cannot delete {error['Key']}: {error.get('Message')}")
@@ -239,7 +287,7 @@ class S3(Store):
         elif "Credential" in type(error).__name__ or isinstance(error, exceptions.ProfileNotFound):
             code = errno.EACCES
         if code == errno.EACCES:
-            reason = f"{reason.rstrip('.')}. {_CHECK_KEYS}"
+            reason = f"{reason.rstrip('.')}. {_CHECK_KEYS}, and what their policy allows"
         for name in _SECRETS:
             if len(secret := os.environ.get(name, "").strip()) > 5:
                 reason = reason.replace(secret, f"${name}")

@@ -6,7 +6,7 @@ import re
 
 from mr_dask.errors import JobRefused, printable
 
-HDFS, S3 = ("hdfs", "viewfs"), ("s3", "s3a", "s3n")
+HDFS, S3, HTTP = ("hdfs", "viewfs"), ("s3", "s3a", "s3n"), ("http", "https")
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 # A password may hold "/" and "@". What follows the colon is none if it is a port, which S3 lacks.
 _PASSWORD = re.compile(r"(?i)(s3[an]?://)[^/]*:.*@|(://)[^/:\[\s]*:(?!\d*(?:/|$)).*@")
@@ -34,7 +34,12 @@ def split(url: str) -> tuple[str, str]:
 
 
 def without_file_scheme(path: str | os.PathLike[str]) -> str:
-    return re.sub(r"^file:(//(localhost)?)?(?=/)", "", os.fspath(path))
+    """The path of a `file:` URL, which on Windows starts at the drive in `file:///C:/data`."""
+    text = os.fspath(path)
+    before_drive = re.match(r"file:(//localhost)?/*(?=[a-zA-Z]:)", text)
+    if before_drive and os.path.splitdrive(rest := text[before_drive.end() :])[0]:
+        return rest
+    return re.sub(r"^file:(//(localhost)?)?(?=/)", "", text)
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
@@ -85,9 +90,11 @@ def parent(url: str) -> str:
     >>> [parent(url) for url in ("/a", "s3://bucket/a", "s3://bucket", "hdfs:///a")]
     ['/', 's3://bucket', 's3://bucket', 'hdfs:///']
     """
+    if is_local(url):
+        return os.path.dirname(url)  # On Windows it knows the roots `C:/` and `//host/share/`.
     root, path = split(url)
     above = root + path.rpartition("/")[0]
-    return above + "/" if not above or above.endswith("://") else above
+    return above + "/" if above.endswith("://") else above
 
 
 def basename(url: str) -> str:

@@ -14,7 +14,7 @@ import pytest
 from benchmarks import hadoop
 from mr_dask import storage
 from mr_dask.cli import fs
-from mr_dask.streaming import site
+from mr_dask.storage import site
 from tests.stores.files import load, save
 
 pytestmark = pytest.mark.ci
@@ -132,3 +132,16 @@ def test_random_commands_do_too(differences):
     ]
     commands = [rng.choice(forms).format(*rng.sample(paths, 3)) for _ in range(50)]
     assert differences(["-mkdir -p .", "-put d", *(c for c in commands if c != "-rm -r .")]) == []
+
+
+def test_new_files_get_the_modes_that_hadoop_gives_under_a_umask(differences):
+    masks = ["077", "0002", "000", "u=rwx,g=rx,o=", "a+rwx,go-w,o-r", "u=rwx", "=rx,u+w"]
+    steps = ["-mkdir -p {0}/a/b", "-put d a.txt {0}", "-touchz {0}/t", "-cp {0}/d {0}/e"]
+    # Or Hadoop's shell would reuse its first client, with the first umask.
+    fresh = "-D fs.hdfs.impl.disable.cache=true"
+    commands = [
+        f"{fresh} -D fs.permissions.umask-mode={mask} {step.format(number)}"
+        for number, mask in enumerate(masks)
+        for step in steps
+    ]
+    assert differences(["-mkdir -p .", *commands, "-ls -R"]) == []

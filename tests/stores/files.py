@@ -1,6 +1,22 @@
 """Files on any store, for tests."""
 
+import secrets
+from contextlib import contextmanager
+
 from mr_dask import storage
+from mr_dask.run.commit import Commit
+
+OLD = {"_SUCCESS": b"", "part-r-00000": b"old 0", "part-r-00007": b"old 7"}
+NEW = {"_SUCCESS": b"", "part-r-00000": b"new 0", "part-r-00001": b"new 1"}
+
+
+@contextmanager
+def prepared(output, files, overwrite=False):
+    """A commit with its parts written. Yields what publishes them."""
+    with Commit(output, secrets.token_hex(8), overwrite, None) as commit:
+        parts = {name: data for name, data in files.items() if name != "_SUCCESS"}
+        save(commit.attempts, parts)
+        yield lambda: commit.publish({name: f"{commit.attempts}/{name}" for name in parts})
 
 
 def save(folder, files):

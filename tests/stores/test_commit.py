@@ -3,11 +3,10 @@
 import errno
 import itertools
 import os
-import secrets
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 
@@ -15,26 +14,14 @@ from mr_dask import Job, JobFailed, storage
 from mr_dask.errors import JobRefused
 from mr_dask.run import claim
 from mr_dask.run.commit import Commit
-from tests.stores.files import load, save
+from tests.stores.files import NEW, OLD, load, prepared, save
 from tests.support import python, run
-
-OLD = {"_SUCCESS": b"", "part-r-00000": b"old 0", "part-r-00007": b"old 7"}
-NEW = {"_SUCCESS": b"", "part-r-00000": b"new 0", "part-r-00001": b"new 1"}
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr("mr_dask.tasks.attempt._STORAGE_WAITS", (0, 0, 0))
     monkeypatch.setattr(claim, "LEASE_SECONDS", 0.02)
-
-
-@contextmanager
-def prepared(output, files, overwrite=False):
-    """A commit with its parts written. Yields what publishes them."""
-    with Commit(output, secrets.token_hex(8), overwrite, None) as commit:
-        parts = {name: data for name, data in files.items() if name != "_SUCCESS"}
-        save(commit.attempts, parts)
-        yield lambda: commit.publish({name: f"{commit.attempts}/{name}" for name in parts})
 
 
 def inside(folder, files):
@@ -298,3 +285,31 @@ def test_a_third_job_that_moves_the_winner_aside_leaves_the_loser_nothing_to_kee
     with pytest.raises(JobFailed, match="appeared or changed"), prepared(out, NEW, True) as publish:
         publish()
     assert os.listdir(tmp_path) == ["aside"]
+
+
+CLUTTER = [
+    *(".DS_Store", "._.DS_Store", "Thumbs.db", "Desktop.ini", "._part-r-00000", "._SUCCESS.crc"),
+    *(".part-r-00007.crc", ".ipynb_checkpoints/part-r-00000-checkpoint"),
+    ".ipynb_checkpoints/_skipped-checkpoint.jsonl",
+]
+
+
+def test_overwrite_takes_away_what_viewers_and_hadoop_left_beside_the_parts(store):
+    save(store, inside("out", OLD | dict.fromkeys(CLUTTER, b"x")))
+    with prepared(f"{store}/out", NEW, overwrite=True) as publish:
+        publish()
+    assert load(store) == inside("out", NEW)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(".env", "._notes.txt", ".notes.crc", "sums.crc", ".DS_Store/mine"),
+        *(".ipynb_checkpoints/study-checkpoint.ipynb", ".ipynb_checkpoints/part-r-00000"),
+    ],
+)
+def test_overwrite_keeps_a_users_file_that_only_looks_like_clutter(disk, name):
+    save(disk, before := inside("out", OLD | {name: b"mine"}))
+    with pytest.raises(JobRefused, match="no job wrote"):
+        run(Job(), [(1, 2)], f"{disk}/out", overwrite=True)
+    assert load(disk) == before

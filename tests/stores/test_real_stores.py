@@ -13,6 +13,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
@@ -21,7 +22,7 @@ from benchmarks.cluster import dask_cluster
 from mr_dask import Input, Job, JobFailed, Sum, storage
 from mr_dask.cli.fs import main as fs
 from mr_dask.config import CODECS
-from mr_dask.streaming import site
+from mr_dask.storage import site
 from tests.cluster.rig import Calm, Rig, Trial
 from tests.stores.files import load, save
 from tests.support import ROOT, python, run, wait_until, write
@@ -223,7 +224,10 @@ def test_a_task_that_outlives_its_job_leaves_no_object_behind(s3, tmp_path):
 
 @pytest.fixture
 def relay(s3, monkeypatch):
-    """Stands before the S3 server. `calls` lists the requests; `fault` may give one a status."""
+    """Stands before the S3 server. `calls` lists the requests; `fault` may give one a status.
+
+    `missing` is the status for a key that does not exist.
+    """
     server_address = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
 
     class Handler(BaseHTTPRequestHandler):
@@ -234,7 +238,8 @@ def relay(s3, monkeypatch):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             server.calls.append((self.command, self.path))
             if status := server.fault(self.command, self.path):
-                data = b"<Error><Code>Fault</Code><Message>made to fail</Message></Error>"
+                code = b"AccessDenied" if status == 403 else b"Fault"
+                data = b"<Error><Code>%s</Code><Message>made to fail</Message></Error>" % code
                 headers = [("Content-Length", len(data))]
             else:
                 connection = http.client.HTTPConnection(server_address)
@@ -242,7 +247,10 @@ def relay(s3, monkeypatch):
                 answer = connection.getresponse()
                 status, data, headers = answer.status, answer.read(), answer.getheaders()
                 connection.close()
-                if answer.chunked:
+                if status == 404 != server.missing:
+                    status, data = server.missing, b"<Error><Code>AccessDenied</Code></Error>"
+                    headers = [("Content-Length", len(data))]
+                elif answer.chunked:
                     headers = [("Content-Length", len(data))]
             self.send_response_only(status)
             for header in headers:
@@ -254,6 +262,7 @@ def relay(s3, monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.calls, server.fault, server.block_on_close = [], lambda *_: None, False
+        server.missing = 404
         for name, value in seaweed.environment(f"http://127.0.0.1:{server.server_port}").items():
             monkeypatch.setenv(name, value)
         monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")  # So that the retries seen are the tasks'.
@@ -305,6 +314,7 @@ def test_wrong_keys_fail_the_job_and_are_not_shown(s3, tmp_path, name, secret):
     command = ["-m", "pipelines.wordcount", f"{s3}/in", f"{s3}/out"]
     done = python(*command, cwd=tmp_path, env={name: secret, "AWS_MAX_ATTEMPTS": "1"})
     assert done.returncode == 1 and s3 in done.stderr and "Traceback" not in done.stderr
+    assert "The input" not in done.stderr  # As in "The input ... does not exist".
     assert not any(key in done.stderr for key in ("wrong-secret", seaweed.KEY, seaweed.SECRET))
 
 
@@ -341,3 +351,73 @@ def test_an_empty_object_with_a_folders_name_does_not_hide_the_folder(s3, monkey
     marked = {f"{s3}/in": storage.Status(f"{s3}/in", "file")}
     monkeypatch.setattr(S3, "_head", lambda store, url: marked.get(url) or real(store, url))
     assert list(run(Job(), f"{s3}/in")) == [(0, "a")]
+
+
+@pytest.fixture(params=["SeaweedFS's policy", "AWS's answers"])
+def confined(request, s3, monkeypatch):
+    """The folder of a user who may use nothing else in the bucket. It holds `in/a`."""
+    home = f"s3://bucket/{seaweed.HOME}/{storage.basename(s3)}"
+    storage.remove(f"s3://bucket/{seaweed.HOME}")
+    save(home, {"in/a": b"a b a\n", "in/empty": b""})
+    save(s3, {"in": b"not hers\n"})
+    if request.param == "SeaweedFS's policy":
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", seaweed.CONFINED_KEY)
+        return home
+
+    def outside(method, path):
+        url = urlsplit(path)
+        query, key = parse_qs(url.query, True), url.path.removeprefix("/bucket").lstrip("/")
+        if "delete" in query:  # The keys are in the body.
+            return None
+        name = key or query.get("prefix", [""])[0]
+        return (("uploads" in query and not key) or not name.startswith(f"{seaweed.HOME}/")) and 403
+
+    relay = request.getfixturevalue("relay")
+    relay.fault, relay.missing = outside, 403
+    return home
+
+
+def test_a_user_who_is_confined_to_a_prefix_can_work_in_it(confined, capfd):
+    counts, top = [("a", 2), ("b", 1)], storage.parent(confined)
+    assert list(run(word_count(), top, recursive=True)) == counts
+    for source in ("in", "in/*", "in/a"):
+        for output in (f"{top}/out", f"{confined}/new/out"):
+            assert list(run(word_count(), f"{confined}/{source}", output, overwrite=True)) == counts
+    assert list(run(word_count(), f"{confined}/in", f"{top}/apart", scratch=top)) == counts
+    for command in ("-mkdir {0}/d", "-mv {0}/out {0}/d", "-ls {0}", "-rm -r {0}/d {0}/apart"):
+        assert fs(command.format(top).split()) == 0, capfd.readouterr().err
+    assert storage.names(top) == [storage.basename(confined)]
+    with pytest.raises(JobFailed, match="does not exist"):
+        run(Job(), f"{confined}/misspelt")
+    with pytest.raises(FileNotFoundError):
+        storage.read_range(f"{confined}/misspelt", 0, 1)
+    storage.remove(confined)
+    assert list(run(Job(), [(1, 2)], f"{top}/first")) == [(1, 2)]
+
+
+def test_what_lies_outside_a_users_prefix_is_denied_and_not_called_missing(confined, s3):
+    for source, output in [(f"{s3}/in", None), (f"{s3}/no", None), (f"{confined}/in", f"{s3}/out")]:
+        with pytest.raises(JobFailed, match="what their policy allows") as caught:
+            run(Job(), source, output)
+        assert "not exist" not in str(caught.value)
+
+
+def test_an_object_that_is_listed_but_forbidden_is_not_called_missing(s3, relay):
+    save(s3, {"in": b"a\n"})
+    relay.fault = lambda method, path: path.endswith("/in") and 403
+    with pytest.raises(PermissionError):
+        storage.entry(f"{s3}/in")
+
+
+def test_a_server_that_ignores_ranges_is_refused_for_large_objects_only(s3, monkeypatch):
+    from s3fs import S3FileSystem
+
+    async def without_range(*arguments, real=S3FileSystem._call_s3, Range=None, **options):
+        return await real(*arguments, **options)
+
+    save(s3, {"small": TEXT, "large": TEXT * 60})
+    monkeypatch.setattr(S3FileSystem, "_call_s3", without_range)
+    expected = list(run(word_count(), f"{s3}/small"))
+    assert list(run(word_count(), f"{s3}/small", split_size=70_000)) == expected != []
+    with pytest.raises(JobFailed, match="sends the whole file when asked for a range"):
+        run(word_count(), f"{s3}/large")

@@ -10,7 +10,7 @@ from mr_dask import storage
 from mr_dask.cli.fs import changing, copying, listing, printing
 from mr_dask.cli.fs.shell import Shell, UsageError
 from mr_dask.errors import JobFailed, printable
-from mr_dask.streaming import site
+from mr_dask.storage import site
 
 
 class _Command(NamedTuple):
@@ -114,7 +114,7 @@ def main(argv: Sequence[str]) -> int:
             shell.warn(f"DEPRECATED: Please use '-{name} {implied[0]}' instead.")
         words[:0] = implied
         shell.options = _options(_COMMANDS[name], words)
-        with shell.going_on():
+        with shell.going_on(), storage.hdfs_umask_from(properties):
             _COMMANDS[name].run(shell, words)
             sys.stdout.flush()
         return int(shell.failed)

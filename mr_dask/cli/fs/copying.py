@@ -99,7 +99,7 @@ def _targets(
     if len(sources) > 1 and to.found.kind != "folder":
         raise PathError(to.name, "Is not a directory")
     if not to.is_folder:
-        if word.endswith("/") or word.rpartition("/")[2] in (".", ".."):
+        if os.path.basename(word) in ("", ".", ".."):
             reason = f"{os.strerror(errno.ENOENT)}: make it with -mkdir -p"
             raise PathError(to.name, "Is not a directory" if to.status else reason)
         to.require_parent()

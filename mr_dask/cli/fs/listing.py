@@ -8,7 +8,7 @@ from functools import cache
 
 from mr_dask import storage
 from mr_dask.cli.fs.shell import Path, Shell, UsageError
-from mr_dask.streaming import site
+from mr_dask.storage import site
 
 # Hadoop lays out a recursive listing in groups of this many lines.
 _GROUP = 100

@@ -113,7 +113,7 @@ class Shell:
         path = storage.split(url)[1]
         if store := re.match(r"[a-zA-Z][\w+.-]+:(//[^/]*|(?=/))", word):
             return store[0] + path
-        if word.startswith(("/", "~")):
+        if word.startswith(("/", "~")) or os.path.isabs(word):
             return path
         home = storage.absolute(self._resolved(".", local))
         return posixpath.relpath(path, storage.split(home)[1])

@@ -8,7 +8,7 @@ from itertools import count
 
 from mr_dask import storage
 from mr_dask.cli.fs.shell import Path, PathError
-from mr_dask.streaming import site
+from mr_dask.storage import site
 
 _NEARBY = ".mr-dask-trash"
 
