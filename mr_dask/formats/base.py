@@ -16,7 +16,8 @@ FILE_COST = 16 * KB
 class Piece:
     """The records of a file that belong to the bytes from `start` to `end`.
 
-    `detail` is the format's own. `name` is the file as messages show it.
+    `detail` is the format's own. `name` is the file as messages show it. `folders` has the names
+    of the sub-folders that lead from the job's input down to the file.
     """
 
     file: Entry
@@ -24,6 +25,7 @@ class Piece:
     start: int
     end: int
     detail: Any = None
+    folders: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:

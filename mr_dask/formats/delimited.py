@@ -20,7 +20,7 @@ from mr_dask.formats.quoting import LONGEST_QUOTED, Dialect, check_separator
 from mr_dask.formats.rows import read_rows
 from mr_dask.formats.top import Top
 from mr_dask.records import Batch, Numbers
-from mr_dask.records.columns import is_tuple
+from mr_dask.records.nested import row_values
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,5 @@ def _batch(
     if not (good := wanted & ~bad).all():
         records, firsts = records[good], rows.firsts[good]
     cells = [rows.column(place, firsts).to_arrow() for place in columns.values()]
-    values = pa.StructArray.from_arrays(cells, list(columns))
-    if is_tuple(values.type):  # The titles are 0, 1 and so on, as pandas may write them.
-        values = values.to_pylist()
+    values = row_values(pa.StructArray.from_arrays(cells, list(columns)))
     return Batch(records.offsets, values, records.numbers, records.lines)

@@ -24,7 +24,7 @@ def list_files(
     paths: list[str | os.PathLike[str]], recursive: bool, note: Callable[[str], None]
 ) -> list[Piece]:
     """Each input file as one piece. A file that is named twice is read twice, as in Hadoop."""
-    files: list[Entry] = []
+    files: list[tuple[Entry, tuple[str, ...]]] = []
     passed_over = []
     for path in paths:
         if not (found := matches(path)):
@@ -46,12 +46,18 @@ def list_files(
         if entry.size:
             note(reason)
     cwd = storage.absolute(".")
-    return [Piece(file, storage.shown(file.url, cwd), 0, file.size) for file in files]
+    return [
+        Piece(file, storage.shown(file.url, cwd), 0, file.size, folders=folders)
+        for file, folders in files
+    ]
 
 
-def _files_of(entry: Entry, recursive: bool, above: tuple[str, ...] = ()) -> list[Entry]:
+def _files_of(
+    entry: Entry, recursive: bool, above: tuple[str, ...] = ()
+) -> list[tuple[Entry, tuple[str, ...]]]:
+    """Each file in an input, with the names of the sub-folders that lead to it."""
     if entry.kind == "file":
-        return [entry]
+        return [(entry, ())]
     name = storage.shown(entry.url)
     if entry.kind == "other":
         raise JobRefused(f"The input {name} is a pipe, a device or a broken link, not a file.")
@@ -68,7 +74,12 @@ def _files_of(entry: Entry, recursive: bool, above: tuple[str, ...] = ()) -> lis
     if storage.SUCCESS not in held and any(child.startswith(COMMITTING) for child in held):
         raise JobRefused(f"The input {name} is the output of a job that has not finished.")
     visible = (child for child in children if not is_hidden(child.url))
-    return [file for child in visible for file in _files_of(child, recursive, (*above, real))]
+    own = (storage.basename(entry.url),) if above else ()
+    return [
+        (file, own + folders)
+        for child in visible
+        for file, folders in _files_of(child, recursive, (*above, real))
+    ]
 
 
 def matches(path: str | os.PathLike[str], hidden: bool = False) -> list[Entry]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import IO, ClassVar
 from urllib.parse import unquote
 
 import numpy as np
@@ -14,29 +14,46 @@ from mr_dask.config import BATCH_BYTES, BATCH_ROWS, MB, Settings
 from mr_dask.errors import JobFailed
 from mr_dask.formats.base import Format, Piece, Reading
 from mr_dask.formats.compression import open_input
+from mr_dask.formats.int96 import exact_column
 from mr_dask.records import Batch, Numbers
-from mr_dask.records.columns import is_tuple
+from mr_dask.records.nested import row_values
 from mr_dask.records.pairs import cuts
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @contextmanager
-def _opened(piece: Piece) -> Iterator[Any]:
+def _opened(piece: Piece) -> Iterator[IO[bytes]]:
     with open_input(piece) as stream:
         try:
-            yield pq.ParquetFile(stream, buffer_size=MB, pre_buffer=False)
+            yield stream
         except (pa.ArrowInvalid, OSError) as error:
             if getattr(error, "errno", None):
                 raise
             raise JobFailed(f"{piece.name} cannot be read as Parquet: {error}") from None
 
 
+def _reader(
+    stream: IO[bytes], int96_unit: str = "us", metadata: pq.FileMetaData | None = None
+) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        stream,
+        metadata=metadata,
+        buffer_size=MB,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit=int96_unit,
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Parquet(Format):
-    """The key is a row's number in its file, from 0, and the value a dict of its `columns`."""
+    """The key is a row's number in its file, from 0, and the value a dict of its `columns`.
+
+    With `truncate_int96`, Hive's and Impala's timestamps lose their nanoseconds, as in Spark.
+    """
 
     columns: Sequence[str] | None = None
+    truncate_int96: bool = False
     unit: ClassVar[str] = "row"
 
     def __post_init__(self) -> None:
@@ -47,7 +64,8 @@ class Parquet(Format):
         """A piece's detail is its row groups and its first row."""
         if whole.size <= size:
             return [whole]
-        with _opened(whole) as file:
+        with _opened(whole) as stream:
+            file = _reader(stream)
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             rows = np.array([group.num_rows for group in groups], np.int64)
         firsts = np.append(0, np.cumsum(rows))
@@ -62,41 +80,67 @@ class Parquet(Format):
 
     def read(self, piece: Piece, reading: Reading) -> Iterator[Batch]:
         first = self.lines_before(piece, reading.encoding)
-        with _opened(piece) as file:
+        with _opened(piece) as stream:
+            file = _reader(stream)
             stored = file.schema_arrow.names
-            folders = {n: v for n, v in self.folder_columns(piece).items() if n not in stored}
+            folders = {n: v for n, v in _folder_columns(piece).items() if n not in stored}
             names = [*stored, *folders]
             wanted = self.columns and [name for name in self.columns if name in stored]
             if missing := [name for name in self.columns or () if name not in names]:
                 raise JobFailed(f"{piece.name} has no column {missing[0]!r}, only {names}.")
-            for group in range(*piece.detail[:2]) if piece.detail else range(file.num_row_groups):
-                size = _batch_rows(file, group, wanted)
-                for rows in file.iter_batches(size, [group], wanted, use_threads=False):
-                    for name, value in folders.items():
-                        rows = rows.append_column(name, pa.repeat(value, rows.num_rows))
-                    rows = rows.select(self.columns) if self.columns else rows
-                    numbers = np.arange(rows.num_rows) + reading.lines
-                    reading.lines += rows.num_rows
-                    yield self.batch(rows, numbers, first)
+            for rows in self._stored_rows(piece, stream, file, wanted):
+                for name, value in folders.items():
+                    rows = rows.append_column(name, pa.repeat(value, rows.num_rows))
+                rows = rows.select(self.columns) if self.columns else rows
+                numbers = np.arange(rows.num_rows) + reading.lines
+                reading.lines += rows.num_rows
+                yield self.batch(rows, numbers, first)
 
-    def batch(self, rows: Any, numbers: Numbers, first: int) -> Batch:
-        values = rows.to_struct_array()
-        # Columns named 0, 1 and so on, as pandas may write them, would pass for a tuple.
-        return Batch(
-            numbers + first, values.to_pylist() if is_tuple(values.type) else values, numbers
-        )
+    def _stored_rows(
+        self, piece: Piece, stream: IO[bytes], file: pq.ParquetFile, wanted: Sequence[str] | None
+    ) -> Iterator[pa.RecordBatch]:
+        """The piece's rows. Columns that hold INT96 are read a second time, in nanoseconds."""
+        in_nanos = _reader(stream, "ns", file.metadata)
+        int96 = [
+            field.name
+            for field, other in zip(file.schema_arrow, in_nanos.schema_arrow, strict=True)
+            if field.type != other.type and (wanted is None or field.name in wanted)
+        ]
+        by_arrow = (file.metadata.created_by or "").startswith("parquet-cpp")
+        for group in range(*piece.detail[:2]) if piece.detail else range(file.num_row_groups):
+            size = _batch_rows(file, group, wanted)
+            batches = file.iter_batches(size, [group], wanted, use_threads=False)
+            if not int96:
+                yield from batches
+                continue
+            twins = in_nanos.iter_batches(size, [group], int96, use_threads=False)
+            for rows, twin in zip(batches, twins, strict=True):
+                for name in int96:
+                    column = exact_column(rows[name], twin[name], by_arrow, self.truncate_int96)
+                    if column is None:
+                        raise JobFailed(
+                            f"{piece.name}: the column {name!r} has nanoseconds, and also dates "
+                            "outside the years 1677 to 2262. No Arrow type holds both. To drop the "
+                            'nanoseconds, use Input(path, format="parquet", truncate_int96=True).'
+                        )
+                    rows = rows.set_column(rows.schema.get_field_index(name), name, column)
+                yield rows
 
-    def folder_columns(self, piece: Piece) -> dict[str, Any]:
-        """Hive, Spark and pandas keep a column that they partition by in folders `name=value`."""
-        found = (folder.partition("=") for folder in piece.file.url.split("/")[:-1])
-        return {
-            unquote(name): pa.scalar(None if value == _HIVE_NULL else unquote(value), pa.string())
-            for name, equals, value in found
-            if name and equals
-        }
+    def batch(self, rows: pa.RecordBatch, numbers: Numbers, first: int) -> Batch:
+        return Batch(numbers + first, row_values(rows.to_struct_array()), numbers)
 
 
-def _batch_rows(file: Any, group: int, columns: Sequence[str] | None) -> int:
+def _folder_columns(piece: Piece) -> dict[str, pa.Scalar]:
+    """Hive, Spark and pandas keep a column that they partition by in sub-folders `name=value`."""
+    found = (folder.partition("=") for folder in piece.folders)
+    return {
+        unquote(name): pa.scalar(None if value == _HIVE_NULL else unquote(value), pa.string())
+        for name, equals, value in found
+        if name and equals
+    }
+
+
+def _batch_rows(file: pq.ParquetFile, group: int, columns: Sequence[str] | None) -> int:
     """The metadata has the size of rows as they are encoded, which can be a thousandth of it."""
     about = file.metadata.row_group(group)
     if not about.num_rows:

@@ -17,6 +17,7 @@ import pyarrow as pa
 from mr_dask.errors import BadRecord, brief
 from mr_dask.records import columns
 from mr_dask.records.arrays import Array, to_arrow
+from mr_dask.records.nested import data_struct
 
 _MISFITS = (pa.ArrowException, OverflowError, TypeError, UnicodeError)
 
@@ -81,7 +82,8 @@ def _records(items: list[Any], first: Any, missing: Array, sparse: bool) -> Arra
     fields = [infer([None if x is None else x.get(name) for x in items], sparse) for name in names]
     if not fields:
         return pa.array(items, pa.struct([]))
-    return pa.StructArray.from_arrays(fields, names, mask=missing)
+    kind = data_struct([pa.field(name, it.type) for name, it in zip(names, fields, strict=True)])
+    return pa.StructArray.from_arrays(fields, fields=list(kind), mask=missing)
 
 
 def _scalars(items: list[Any]) -> Array:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from mr_dask.errors import BadRecord, brief
 from mr_dask.records import Array, Pairs, columns, to_python
 from mr_dask.records.inference import plain, same
+from mr_dask.records.nested import as_data, paired_leaves
 
 Columns = Mapping[str, Any] | None
 DEFAULT_COLUMNS = {"key": None, "value": None}
@@ -23,7 +24,7 @@ class Shape:
     value: Any
 
     def pairs(self, arrays: list[Array]) -> Pairs:
-        rest = map(columns.from_arrow, arrays)
+        rest = iter(arrays)
         key, value = (
             pa.nulls(len(arrays[0])) if kind is None else columns.from_leaves(kind, rest)
             for kind in (self.key, self.value)
@@ -35,17 +36,18 @@ WHOLE = Shape(pa.null(), pa.null())
 
 
 def named(pairs: Pairs, names: Columns) -> tuple[dict[str, Array], Shape]:
-    """One column for each name, in its type if it has one. Tuples are flattened to fit."""
-    arrays, shape = _fields(pairs, names)
+    """One of the engine's columns for each name, in its type if it has one."""
+    arrays, shape = fields_of(pairs, names)
     kinds = names or DEFAULT_COLUMNS
-    fitted = {
-        name: array if kind is None else _fitted(array, name, kind)
+    typed = {
+        name: array if kind is None else as_data(fitted(array, name, kind))
         for (name, kind), array in zip(kinds.items(), arrays, strict=True)
     }
-    return fitted, shape
+    return typed, shape
 
 
-def _fields(pairs: Pairs, names: Columns) -> tuple[list[Array], Shape]:
+def fields_of(pairs: Pairs, names: Columns) -> tuple[list[Array], Shape]:
+    """One column for each name. Tuples are flattened to fit."""
     if names is None:
         return [pairs.keys, pairs.values], WHOLE
     if not len(pairs):
@@ -82,15 +84,16 @@ def _nesting(kind: Any) -> Any:
     return pa.struct([(field.name, _nesting(field.type)) for field in kind])
 
 
-def _fitted(column: Array, name: str, kind: Any) -> Array:
+def fitted(column: Array, name: str, kind: Any) -> Array:
+    """A column in the type that the job gave it. A value that does not fit is a `BadRecord`."""
     try:
-        return convert(column, kind)
+        return _convert(column, kind)
     except ValueError:
         low, high = 0, len(column) - 1
         while low < high:
             middle = (low + high) // 2
             try:
-                convert(column[low : middle + 1], kind)
+                _convert(column[low : middle + 1], kind)
                 low = middle + 1
             except ValueError:
                 high = middle
@@ -98,30 +101,38 @@ def _fitted(column: Array, name: str, kind: Any) -> Array:
         raise BadRecord(f"{value} does not fit the column {name!r} of type {kind}", low) from None
 
 
-def convert(column: Array, kind: Any) -> Array:
-    """A column in another type. It raises `ValueError` if that would change what a value means."""
+def _convert(column: Array, kind: Any) -> Array:
+    """One of the engine's columns in an Arrow type, or `ValueError` if a value would change."""
     try:
-        if columns.holds_objects(column.type) and _needs_no_inference(kind):
-            items = to_python(column)
-            if "map<" in str(kind) and any(_has_empty_entry(item, kind) for item in items):
-                raise ValueError("an entry of a map is None")
-            result = pa.array(items, kind)
-            if not all(map(same, to_python(result), items)):
-                raise ValueError(f"a value would change as {kind}")
-            return result
-        column = plain(column)
-        if column.null_count == len(column):
-            return pa.nulls(len(column), kind)
-        if not _alike(column.type, kind):
-            raise ValueError(f"{column.type} is not {kind}")
-        result = column.cast(kind)
+        if not (columns.holds_objects(column.type) and _needs_no_inference(kind)):
+            return exact_cast(plain(column), kind)
+        items = to_python(column)
+        if "map<" in str(kind) and any(_has_empty_entry(item, kind) for item in items):
+            raise ValueError("an entry of a map is None")
+        result = pa.array(items, kind)
+        if not all(map(same, to_python(result), items)):
+            raise ValueError(f"a value would change as {kind}")
+        return result
     except (pa.ArrowException, OverflowError, TypeError) as error:
         raise ValueError(str(error)) from None
-    if pa.types.is_floating(kind) and pa.types.is_floating(column.type):
-        if not pc.is_inf(result.cast(pa.float64())).equals(pc.is_inf(column)):
-            raise ValueError(f"a number is too large for {kind}")
-    elif pa.types.is_date(kind) and not result.cast(column.type).equals(column):
-        raise ValueError("a date has no time of day")
+
+
+def exact_cast(array: Array, kind: Any) -> Array:
+    """An Arrow array in another type, or `ValueError` if that would change what a value means."""
+    if array.null_count == len(array):
+        return pa.nulls(len(array), kind)
+    if not _alike(array.type, kind):
+        raise ValueError(f"{array.type} is not {kind}")
+    try:
+        result = array.cast(kind)
+    except pa.ArrowException as error:
+        raise ValueError(str(error)) from None
+    for before, after in paired_leaves(array, result) if array.type != kind else ():
+        if pa.types.is_floating(before.type) and pa.types.is_floating(after.type):
+            if not pc.is_inf(after.cast(pa.float64())).equals(pc.is_inf(before)):
+                raise ValueError(f"a number is too large for {kind}")
+        elif pa.types.is_timestamp(before.type) and not after.cast(before.type).equals(before):
+            raise ValueError("a date has no time of day")
     return result
 
 
@@ -144,7 +155,7 @@ def _needs_no_inference(kind: Any) -> bool:
 
 
 def _alike(source: Any, target: Any) -> bool:
-    """Arrow also casts "007" to 7, True to 1 and a struct to some of its fields."""
+    """Arrow also casts "007" to 7, True to 1, Decimal to float and a struct to fewer fields."""
     types = pa.types
     if source in (pa.null(), target):
         return True
@@ -158,7 +169,8 @@ def _alike(source: Any, target: Any) -> bool:
     if hasattr(source, "value_type") and hasattr(target, "value_type"):
         return _alike(source.value_type, target.value_type)
     families = (
-        (types.is_integer, types.is_floating, types.is_decimal),
+        (types.is_integer, types.is_floating),
+        (types.is_integer, types.is_decimal),
         (types.is_string, types.is_large_string),
         (types.is_binary, types.is_large_binary, types.is_fixed_size_binary),
         (types.is_timestamp, types.is_date),

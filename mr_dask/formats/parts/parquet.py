@@ -11,10 +11,18 @@ import pyarrow.parquet as pq
 from mr_dask import storage
 from mr_dask.config import MB
 from mr_dask.errors import BadRecord, JobFailed
-from mr_dask.formats.base import Piece
 from mr_dask.formats.parquet import Parquet
 from mr_dask.formats.parts.base import Part
-from mr_dask.formats.parts.naming import DEFAULT_COLUMNS, WHOLE, Columns, Shape, convert, named
+from mr_dask.formats.parts.containers import Container, Place, containers_of, restored, tuple_places
+from mr_dask.formats.parts.naming import (
+    DEFAULT_COLUMNS,
+    WHOLE,
+    Columns,
+    Shape,
+    exact_cast,
+    fields_of,
+    fitted,
+)
 from mr_dask.records import Batch, Numbers, Pairs
 from mr_dask.records.inference import plain
 
@@ -26,11 +34,13 @@ _REMEDY = "Write one type, or give it with `columns` (for dicts, pyarrow.map_)"
 class Layout:
     """The Parquet files that lie end to end in a part: where each ends, and its schema.
 
-    There is one, unless the types widened on the way. `unify` then makes one of them.
+    There is one, unless the types widened on the way. `unify` then makes one of them. `shapes` and
+    `containers` say how the rows become the pairs that were written.
     """
 
     files: tuple[tuple[int, Any], ...]
     shapes: frozenset[Shape]
+    containers: frozenset[Container]
 
 
 class ParquetWriter:
@@ -42,12 +52,18 @@ class ParquetWriter:
         self._held_bytes = 0
         self._files: list[tuple[int, Any]] = []
         self._shapes: set[Shape] = set()
+        self._containers: frozenset[Container] = frozenset()
 
     def write(self, pairs: Pairs) -> None:
-        arrays, shape = named(pairs, self._names)
+        arrays, shape = fields_of(pairs, self._names)
         kinds = self._names or DEFAULT_COLUMNS
+        given = dict(zip(kinds, arrays, strict=True))
+        typed = {name: fitted(given[name], name, kind) for name, kind in kinds.items() if kind}
         try:
-            table = pa.table({n: a if kinds[n] else plain(a) for n, a in arrays.items()})
+            table = pa.table({n: typed[n] if n in typed else plain(a) for n, a in given.items()})
+            found = (containers_of(given[it.name], it.type, (it.name,)) for it in table.schema)
+            containers = self._containers.union(*found)
+            tuple_places(containers)
             schema = _widened([self._schema, table.schema])
             if schema != self._schema:
                 self._end_file()
@@ -56,6 +72,7 @@ class ParquetWriter:
         except ValueError as error:
             raise BadRecord(f"{error}. {_REMEDY}", getattr(error, "row", 0)) from None
         self._shapes.add(shape)
+        self._containers = containers
         self._held_bytes += table.nbytes
         if self._held_bytes > _ROW_GROUP_BYTES:
             self._write_row_group()
@@ -83,7 +100,7 @@ class ParquetWriter:
     def finish(self) -> Layout:
         self._open()
         self._end_file()
-        return Layout(tuple(self._files), frozenset(self._shapes))
+        return Layout(tuple(self._files), frozenset(self._shapes), self._containers)
 
 
 def _declared(names: Columns) -> Any:
@@ -100,13 +117,14 @@ def _widened(schemas: list[Any]) -> Any:
 def _conformed(table: Any, schema: Any) -> Any:
     if table.schema == schema:
         return table
-    arrays = [convert(table[field.name].combine_chunks(), field.type) for field in schema]
+    arrays = [exact_cast(table[field.name].combine_chunks(), field.type) for field in schema]
     return pa.table(arrays, schema=schema)
 
 
 def unify(parts: list[Part], codec: str | None) -> list[Part]:
     """Write again, beside itself, each part whose schema is not the widest."""
     try:
+        _tuples_of(parts)
         schema = _widened([schema for part in parts for _, schema in part.detail.files])
         return [
             part if [s for _, s in part.detail.files] == [schema] else _rewrite(part, schema, codec)
@@ -114,6 +132,10 @@ def unify(parts: list[Part], codec: str | None) -> list[Part]:
         ]
     except ValueError as error:
         raise JobFailed(f"The parts cannot share one schema: {error}. {_REMEDY}.") from None
+
+
+def _tuples_of(parts: list[Part]) -> frozenset[Place]:
+    return tuple_places(container for part in parts for container in part.detail.containers)
 
 
 def _rewrite(part: Part, schema: Any, codec: str | None) -> Part:
@@ -155,18 +177,22 @@ def _tables(part: Part) -> Iterator[Any]:
 
 @dataclass(frozen=True, kw_only=True)
 class StoredParquet(Parquet):
+    """A job's parts, read back as the pairs that it wrote."""
+
     shape: Shape
+    tuples: frozenset[Place]
 
     @classmethod
     def of(cls, parts: list[Part]) -> "StoredParquet":
         shapes = {shape for part in parts for shape in part.detail.shapes} or {WHOLE}
         if len(shapes) > 1:
-            raise JobFailed("This output's keys have several lengths. Read it with pandas.")
-        return cls(shape=shapes.pop())
+            raise JobFailed(
+                "This output cannot be read back as pairs: its keys or its values are tuples of "
+                "several lengths. Read it as a table, with pandas.read_parquet."
+            )
+        return cls(shape=shapes.pop(), tuples=_tuples_of(parts))
 
-    def folder_columns(self, piece: Piece) -> dict[str, Any]:
-        return {}
-
-    def batch(self, rows: Any, numbers: Numbers, first: int) -> Batch:
-        pairs = self.shape.pairs(rows.columns)
+    def batch(self, rows: pa.RecordBatch, numbers: Numbers, first: int) -> Batch:
+        arrays = [restored(rows[name], self.tuples, (name,)) for name in rows.schema.names]
+        pairs = self.shape.pairs(arrays)
         return Batch(pairs.keys, pairs.values, numbers)
