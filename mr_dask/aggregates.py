@@ -137,6 +137,12 @@ class Count(Aggregate):
 
     no_combiner_because = "the reducer would count the counts"
 
+    def partial(self, values: list[Any]) -> Any:
+        return len(values)
+
+    def merge(self, partials: list[Any]) -> Any:
+        return sum(partials)
+
     def partial_batch(self, groups: Groups, values: Array) -> Array:
         return _counts(groups)
 
@@ -156,6 +162,12 @@ class Mean(_Numeric):
     """
 
     no_combiner_because = "a mean of means is not the mean"
+
+    def partial(self, values: list[Any]) -> Any:
+        return _SUM.partial(values), len(values)
+
+    def merge(self, partials: list[Any]) -> Any:
+        return tuple(_SUM.merge(list(field)) for field in zip(*partials, strict=True))
 
     def partial_batch(self, groups: Groups, values: Array) -> Array:
         return columns.tuples([_SUM.partial_batch(groups, values), _counts(groups)])

@@ -172,7 +172,7 @@ def test_large_values_after_small_ones_are_not_held_by_the_thousand():
             context.write("k", "x")
         for _ in range(600):
             context.write("k", "x" * 100_000)
-        context.increment("Held", "at the end", len(context.outbox.keys))
+        context.increment("Held", "at the end", len(context.outbox.fields) // 2)
 
     assert run_job(Job(mapper, Count()), ["x"]).counters["Held"]["at the end"] < 30
 

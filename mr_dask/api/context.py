@@ -12,7 +12,8 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 import pyarrow as pa
 
-from mr_dask.api.outbox import Outbox
+from mr_dask.api.outbox import Outbox, SideOutbox
+from mr_dask.api.threads import TaskLock
 from mr_dask.errors import brief
 from mr_dask.records import Array, Pairs, Spans, columns, to_arrow
 from mr_dask.records.arrays import is_text
@@ -70,7 +71,8 @@ class Context:
     """Where a step writes, counts and finds its settings.
 
     `write(key, value)` writes one pair, as it is at that moment. `conf` is the job's
-    configuration, and `input_file` the path or URL that a mapper is reading.
+    configuration, and `input_file` the path or URL that a mapper is reading. A step's own threads
+    may use it too.
     """
 
     def __init__(
@@ -83,12 +85,12 @@ class Context:
         self.task = task
         self.conf = conf
         self.input_file: str | None = None
-        self.outbox = Outbox(deliver)
+        self.outbox = Outbox(deliver, TaskLock())
         self.write = self.outbox.write
         self.write_pairs = self.outbox.write_pairs
         self._counters = task.counters
         self._open_output = open_output
-        self._named: dict[str, Outbox] = {}
+        self._named: dict[str, SideOutbox] = {}
 
     def write_batch(self, keys: Any, values: Any, output: str | None = None) -> None:
         """Write many pairs, to the job's output or to a named one.
@@ -111,7 +113,8 @@ class Context:
         self._outbox_of(output).write(key, value)
 
     def increment(self, group: str, name: str, by: int = 1) -> None:
-        self._counters[group, name] += operator.index(by)
+        count = operator.index(by)  # Within the next line, this call would let another thread in.
+        self._counters[group, name] += count
 
     def file(self, name: str) -> Path:
         """The local copy of one of the job's `files`."""
@@ -129,18 +132,18 @@ class Context:
         self.task.beat()
 
     def _outbox_of(self, name: str) -> Outbox:
-        if name not in self._named:
-            if not re.fullmatch("[A-Za-z0-9]+", name) or name.lower() == "part":
-                raise ValueError(f"an output's name is letters and digits, not {brief(name)}")
-            self._named[name] = Outbox(self._open_output(name))
-        outbox = self._named[name]
-        if behind := self.outbox.records - outbox.records:
-            outbox.marks += [len(outbox.keys)] * behind
+        with self.outbox.lock.held:
+            if name not in self._named:
+                if not re.fullmatch("[A-Za-z0-9]+", name) or name.lower() == "part":
+                    raise ValueError(f"an output's name is letters and digits, not {brief(name)}")
+                self._named[name] = SideOutbox(self._open_output(name), self.outbox, self._named)
+            outbox = self._named[name]
+            outbox.mark()
         return outbox
 
     def outboxes(self) -> list[Outbox]:
         """The named outputs' boxes, then the main one."""
-        return [*map(self._outbox_of, self._named), self.outbox]
+        return [*self._named.values(), self.outbox]
 
 
 def _sides(side: Any) -> list[Any]:

@@ -5,6 +5,7 @@ written so far, much as `dataclasses` compiles an `__init__`. No user's text ent
 """
 
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any, TypeAlias
 
 from mr_dask.records.columns import ATOMS, snapshot
@@ -12,6 +13,8 @@ from mr_dask.records.forms import Form
 
 # For a key or a value. Each part indents the source, and Python allows 100 levels.
 _MOST_PARTS = 24
+# A pair with a field of this length takes the slow way, where its size is counted.
+_LONG_FIELD = 4096
 
 
 class Atom:
@@ -71,47 +74,60 @@ def widened(shape: Shape, other: Shape) -> Shape:
 
 
 class Source:
-    """`write`, and the globals that it needs, but for `room`, `refill`, `widen` and the lists.
+    """`write`, and the globals that it needs, but for `fields`, `refill`, `widen` and the room.
 
-    >>> print(Source(str, shape_of((1.5, {1}), is_key=False)))
+    A pair's fields are added in one step, so that those of two threads never mix. The room has a
+    name for each `generation` of the source, so that a thread which is still in an earlier
+    `write` finds none.
+
+    >>> print(Source(str, shape_of((1.5, {1}), is_key=False), generation=1))
     def write(key, value):
      if type(key) is type_key:
       if type(value) is type_value and len(value) == 2:
        value_0, value_1, = value
        if type(value_0) is type_value_0:
-        for _ in room:
-         kept2 = value_1 if type(value_1) in ATOMS else snapshot(value_1)
-         list0.append(key)
-         list1.append(value_0)
-         list2.append(kept2)
-         return
-        return refill(key, value)
+        kept2 = value_1 if type(value_1) in ATOMS else snapshot(value_1)
+        pair, written = (key, value_0, kept2), fields
+        if len(key) < 4096 and length_hint(kept2) < 4096:
+         for _ in room1: written += pair; return
+        return refill(pair, 1, key, value)
      widen(key, value)
     """
 
-    def __init__(self, key: Shape, value: Shape) -> None:
-        self.globals: dict[str, Any] = {"ATOMS": ATOMS, "snapshot": snapshot}
+    def __init__(self, key: Shape, value: Shape, generation: int) -> None:
+        self.globals: dict[str, Any] = {
+            "ATOMS": ATOMS,
+            "snapshot": snapshot,
+            "length_hint": length_hint,
+        }
+        self._generation = generation
         self._checks: list[str] = []
         self._snapshots: list[str] = []
         self._leaves: list[str] = []
+        self._lengths: list[str] = []
         self._add("key", key)
         self._add("value", value)
 
     def __str__(self) -> str:
-        appends = [f"list{place}.append({name})" for place, name in enumerate(self._leaves)]
-        body = [*self._checks, "for _ in room:", *self._snapshots, *appends, "return"]
+        pair = f"pair, written = ({', '.join(self._leaves)}), fields"
         lines, depth = ["def write(key, value):"], 1
-        for line in body:
+        for line in [*self._checks, *self._snapshots, pair]:
             lines.append(" " * depth + line)
             depth += line.endswith(":")
-        lines += [" " * (depth - 1) + "return refill(key, value)", " widen(key, value)"]
-        return "\n".join(lines)
+        is_short = " and ".join(f"{length} < {_LONG_FIELD}" for length in self._lengths)
+        ending = [
+            f"if {is_short or True}:",
+            f" for _ in room{self._generation}: written += pair; return",
+            f"return refill(pair, {self._generation}, key, value)",
+        ]
+        return "\n".join([*lines, *(" " * depth + line for line in ending), " widen(key, value)"])
 
     def _add(self, name: str, shape: Shape) -> None:
         if isinstance(shape, Compound):
             self._take_apart(name, shape)
         elif shape is object:
             self._leaves.append(kept := f"kept{len(self._leaves)}")
+            self._lengths.append(f"length_hint({kept})")
             self._snapshots.append(
                 f"{kept} = {name} if type({name}) in ATOMS else snapshot({name})"
             )
@@ -120,6 +136,8 @@ class Source:
             test = "in ATOMS" if shape is Atom else f"is type_{name}"
             self._checks.append(f"if type({name}) {test}:")
             self._leaves.append(name)
+            if shape in (str, bytes, Atom):
+                self._lengths.append(f"length_hint({name})" if shape is Atom else f"len({name})")
 
     def _take_apart(self, name: str, shape: Compound) -> None:
         form, places = shape.form, range(len(shape.parts))

@@ -77,8 +77,21 @@ class Combiner(Reducer):
     """A reducer for the map side. It may run any number of times, or not at all."""
 
 
+def _reset_fast_path(cls: type, base: type, fast: str, plain: list[str]) -> None:
+    """Give `cls` the general method `fast` of `base`, if one of the `plain` ones is newer.
+
+    A method that a subclass or its mixin writes must not be passed over for an inherited shortcut.
+    """
+    newest = next(vars(owner) for owner in cls.__mro__ if vars(owner).keys() & {fast, *plain})
+    if fast not in newest:
+        setattr(cls, fast, getattr(base, fast))
+
+
 class Partitioner:
     """Picks the reducer for a key. It must give the same answer each time that it is asked."""
+
+    def __init_subclass__(cls) -> None:
+        _reset_fast_path(cls, Partitioner, "partition_batch", ["partition"])
 
     def partition(self, key: Any, reducers: int) -> int:
         """A number from 0 to `reducers - 1`."""
@@ -124,8 +137,10 @@ class Groups:
         return columns.concat(results[1:] or results)
 
 
-class Aggregate:
+class Aggregate(Step):
     """A reducer in three steps, which is its own combiner.
+
+    `setup` and `cleanup` run in each map and reduce task that uses it, and cannot write.
 
     >>> from mr_dask.testing import run_reducer
     >>> class Distinct(Aggregate):
@@ -143,13 +158,9 @@ class Aggregate:
     no_combiner_because: ClassVar[str | None] = None
 
     def __init_subclass__(cls) -> None:
-        # A step that is written anew must not be passed over for an inherited fast path.
         for step in ("partial", "merge", "finish"):
-            if step in vars(cls) and f"{step}_batch" not in vars(cls):
-                setattr(cls, f"{step}_batch", getattr(Aggregate, f"{step}_batch"))
-        own = vars(cls).keys()
-        if own & {"partial_batch", "merge_batch"} and "partials_with" not in own:
-            cls.partials_with = Aggregate.partials_with  # type: ignore[method-assign]
+            _reset_fast_path(cls, Aggregate, f"{step}_batch", [step])
+        _reset_fast_path(cls, Aggregate, "partials_with", ["partial_batch", "merge_batch"])
 
     def partial(self, values: list[Any]) -> Any:
         """Sum up some of one key's values."""
@@ -195,7 +206,7 @@ class Aggregate:
         return self.merge_batch(both, columns.concat([partials, later]))
 
     def finish_batch(self, partials: Array) -> Array:
-        if type(self).finish is Aggregate.finish:
+        if getattr(self.finish, "__func__", None) is Aggregate.finish:
             return partials
         return from_python(each(self.finish, to_python(partials)))
 

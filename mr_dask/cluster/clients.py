@@ -20,11 +20,17 @@ class OwnClient(Client):
         """Dask's would wait ten seconds, at exit, for one that never connected or was inherited."""
 
 
+def address_of(client: Client) -> str:
+    """The address of a client's scheduler."""
+    assert client.scheduler
+    return str(client.scheduler.address)
+
+
 def connect(scheduler: str | Client) -> Client:
     """A new client for an address, or for the scheduler of another client."""
     address, options = scheduler, {}
     if isinstance(scheduler, Client):
-        address, options = scheduler.scheduler.address, {"security": scheduler.security}
+        address, options = address_of(scheduler), {"security": scheduler.security}
     try:
         # The checks name the versions that matter, and the worker that has them.
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):

@@ -68,7 +68,7 @@ def connected(where: Where, wish: embedded.Wish) -> Iterator[tuple[Client, bool]
         if not isinstance(given, Client) or clients.is_parents(given):
             client = clients.connect(given)
             exits.callback(_close, client)
-        if (worker := _this_worker()) and worker.scheduler.address == client.scheduler.address:
+        if (worker := _this_worker()) and worker.scheduler.address == clients.address_of(client):
             if _in_a_step():
                 raise JobRefused(
                     "A step cannot run a job on the cluster that it is running on: it would wait "

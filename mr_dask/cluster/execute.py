@@ -16,13 +16,14 @@ from dask.local import get_sync
 from distributed import Client, KilledWorker
 from distributed.spans import SpanMetadata
 
-from mr_dask.cluster import checks, embedded
+from mr_dask.cluster import checks, embedded, logs
 from mr_dask.cluster.connect import Where, connected
 from mr_dask.cluster.graph import Compiler
-from mr_dask.cluster.guard import Guard, Surroundings, marked_tasks
+from mr_dask.cluster.guard import Guard, marked_tasks
 from mr_dask.cluster.printing import relayed
 from mr_dask.cluster.progress import Progress
 from mr_dask.cluster.roll import NoWorkers, Roll, in_background
+from mr_dask.cluster.surroundings import Surroundings
 from mr_dask.cluster.watchdog import TaskLost
 from mr_dask.errors import JobFailed, JobRefused
 from mr_dask.tasks import process
@@ -50,7 +51,8 @@ def execute(
             if not is_embedded:
                 run.check(needs())
             try:
-                with relayed(client, compiler.work.run_id):
+                run_id = compiler.work.run_id
+                with relayed(client, run_id), logs.received(client, run_id):
                     results = run.results()
             finally:
                 # Only the end of its process stops a task that hangs outside Python's own code.
@@ -108,7 +110,14 @@ class _Run:
     def results(self) -> Any:
         compiler, finished = self._compiler, False
         around = Surroundings.here() if embedded.has_processes(self._client) else None
-        guard = Guard(compiler.spec.settings.task_timeout, process_identity(), self._needs, around)
+        guard = Guard(
+            compiler.spec.settings.task_timeout,
+            process_identity(),
+            logs.ClientLogging.here(),
+            compiler.key_prefixes,
+            self._needs,
+            around,
+        )
         work = replace(compiler.work, guard=guard)
         graph, reports, phases = _begin(replace(compiler, work=work), self._progress)
         try:

@@ -3,7 +3,6 @@
 import re
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,7 +14,6 @@ from dask.base import optimize
 
 from mr_dask import aggregates
 from mr_dask.api import JobSpec, TotalOrder
-from mr_dask.cluster.printing import captured
 from mr_dask.formats import memory
 from mr_dask.formats.base import Split
 from mr_dask.records import Array
@@ -31,15 +29,13 @@ class Stage:
     """A function under the name that Dask's dashboard shows.
 
     Its token is random: by content, a second run would be given the first one's results.
-    What it prints goes to the client that waits for `run_id`, if one does.
     """
 
-    def __init__(self, name: str, function: Callable[..., Any], run_id: str | None) -> None:
-        self.__name__, self.function, self.run_id = name, function, run_id
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self.__name__, self.function = name, function
 
     def __call__(self, *args: Any) -> Any:
-        with captured(self.run_id) if self.run_id else nullcontext():
-            return self.function(*args)
+        return self.function(*args)
 
     def __dask_tokenize__(self) -> str:
         return secrets.token_hex(16)
@@ -58,8 +54,14 @@ class Compiler:
         # Dask groups tasks by the leading words of a key, if they hold nothing but letters.
         return "-".join([stage, *re.findall(r"[^\W\d_]+", self.spec.name)[:4]])
 
+    @property
+    def key_prefixes(self) -> tuple[str, ...]:
+        """How the keys of the job's own tasks start. Those of an input Bag's are not among them."""
+        stages = ("job", "sample", "bounds", "map", "combine", "report", "reduce")
+        return tuple(f"{self.label(stage)}-" for stage in stages)
+
     def stage(self, name: str, function: Callable[..., Any]) -> Stage:
-        return Stage(self.label(name), function, self.work.folder and self.work.run_id)
+        return Stage(self.label(name), function)
 
     def literals(self, name: str, values: Iterable[Any]) -> Any:
         """A Bag with one value in each partition. `from_sequence` would hash them all."""

@@ -2,19 +2,22 @@
 
 import functools
 import os
-import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from distributed import Reschedule, Status, get_worker
+from distributed import Reschedule, Status, Worker, get_worker
 from distributed.utils import thread_state  # type: ignore[attr-defined]
 
 from mr_dask import storage
 from mr_dask.api import Task
 from mr_dask.api.context import Stopped
+from mr_dask.cluster import logs, printing
 from mr_dask.cluster.checks import Needs, touch
+from mr_dask.cluster.sharing import OtherWork
+from mr_dask.cluster.surroundings import Surroundings
 from mr_dask.cluster.watchdog import Fuse, TaskLost, watched
 from mr_dask.errors import JobFailed
 from mr_dask.tasks import process
@@ -26,45 +29,31 @@ _MARK = "running-"
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What a job on threads would share with the client. Worker processes outlive changes to it."""
-
-    environment: dict[str, str] = field(repr=False)
-    folder: str | None
-    path: tuple[str, ...]
-
-    @classmethod
-    def here(cls) -> "Surroundings":
-        try:
-            folder = os.getcwd()
-        except FileNotFoundError:
-            folder = None
-        return cls(dict(os.environ), folder, tuple(sys.path))
-
-    def adopt(self) -> None:
-        for name in os.environ.keys() - self.environment.keys():
-            del os.environ[name]
-        os.environ.update(self.environment)
-        sys.path[:] = self.path
-        with suppress(OSError):  # The job's own paths are absolute.
-            os.chdir(self.folder or ".")
-
-
-@dataclass(frozen=True)
 class Guard:
-    """`client` names the client's process. `needs` is checked on each worker, late ones too."""
+    """Wraps each task on a worker: preflight check, prints and logs, time-out, crash marker.
+
+    `client` names the client's process. `needs` is checked on each worker of a user's cluster, late
+    ones too. `surroundings` are for the worker processes of our own.
+    """
 
     timeout: float
     client: str
+    logging: logs.ClientLogging
+    key_prefixes: tuple[str, ...]
     needs: Needs | None
     surroundings: Surroundings | None = None
 
     def __call__(self, kind: Kind, number: int, work: Work, run: Callable[[], Any]) -> Any:
         # A job that ends waits for this, and so for the task's mark and any child to be gone.
-        stand_in = Task(kind, number, work.run_id)
+        stand_in, worker = Task(kind, number, work.run_id), get_worker()
+        route = self._log_route(worker, work.run_id)
         try:
-            with process.running(stand_in):
-                return self._guarded(stand_in, work, run)
+            with (
+                process.running(stand_in),
+                printing.captured(worker, work.run_id),
+                logs.routed(route),
+            ):
+                return self._guarded(stand_in, work, run, route)
         except Stopped:
             raise JobFailed("The job was stopped.") from None
         except TaskLost as error:
@@ -73,7 +62,13 @@ class Guard:
         finally:
             process.flush_output()
 
-    def _guarded(self, task: Task, work: Work, run: Callable[[], Any]) -> Any:
+    def _log_route(self, worker: Worker, run_id: str) -> logs.Route:
+        if self.client == process_identity():
+            return logs.Route(run_id, self.logging, None)
+        sender = logs.Sender(functools.partial(worker.log_event, logs.topic(run_id)))
+        return logs.Route(run_id, self.logging, sender, is_alone=worker.state.nthreads == 1)
+
+    def _guarded(self, task: Task, work: Work, run: Callable[[], Any], route: logs.Route) -> Any:
         worker = get_worker()
 
         def tick() -> None:
@@ -97,21 +92,31 @@ class Guard:
             if exits.enter_context(_marked(work, f"{task.kind}-{task.number}")):
                 from mr_dask.cluster.quarantine import quarantined
 
-                return quarantined(run, self.timeout, tick, worker.memory_manager.memory_limit)
-            return self._with_fuse(run, tick)
+                limit = worker.memory_manager.memory_limit
+                return quarantined(run, self.timeout, tick, limit, route)
+            with _making_fuse:
+                fuse = _fuse(worker if self.needs else None)
 
-    def _with_fuse(self, run: Callable[[], Any], tick: Callable[[], None]) -> Any:
-        def renew_and_tick() -> None:
-            _fuse().renew()
-            tick()
+            def renew_and_tick() -> None:
+                fuse.renew()
+                tick()
 
-        with _fuse().lit(self.timeout):
-            return watched(run, self.timeout, renew_and_tick)
+            with fuse.lit(self.timeout, self.key_prefixes):
+                return watched(run, self.timeout, renew_and_tick)
+
+
+_making_fuse = threading.Lock()
 
 
 @functools.cache
-def _fuse() -> Fuse:
-    return Fuse(open(os.devnull, "w"))
+def _fuse(shared_worker: Worker | None) -> Fuse:
+    """The process's fuse. A worker of the user's cluster may have other work than our jobs."""
+    fuse = Fuse(open(os.devnull, "w"))  # noqa: SIM115
+    if shared_worker:
+        other_work = OtherWork(on_start=fuse.reset)
+        other_work.add_to(shared_worker)
+        fuse.is_shared = other_work.exists
+    return fuse
 
 
 @contextmanager

@@ -14,9 +14,9 @@ from mr_dask.api.steps import Step
 from mr_dask.cluster.graph import Compiler, each
 from mr_dask.records import Pairs
 from mr_dask.records.pickling import Classes
+from mr_dask.shipping.packer import own_modules_by_value
 from mr_dask.shuffle.runs import Run
 from mr_dask.tasks import stages
-from mr_dask.tasks.parcel import own_modules_by_value
 from mr_dask.tasks.work import Report, Work
 
 # A reducer's number, the block's place in the input, and its pairs.

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from distributed import Client, get_worker
+from distributed import Client, Worker
 
 from mr_dask.cluster.progress import above_bars
 
@@ -109,15 +109,8 @@ _retired: deque[_Switch] = deque(maxlen=64)
 
 
 @contextmanager
-def captured(run_id: str) -> Iterator[None]:
-    """Around a task. In the caller's own thread it prints as any code does, for a debugger."""
-    try:
-        worker = get_worker()
-    except ValueError:
-        worker = None
-    if worker is None:
-        yield
-        return
+def captured(worker: Worker, run_id: str) -> Iterator[None]:
+    """Around a task."""
     capture = _Capture(functools.partial(worker.log_event, _topic(run_id)), _allowance(run_id))
     with _lock:
         _capturing.append(capture)

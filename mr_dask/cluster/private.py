@@ -11,7 +11,9 @@ import secrets
 from typing import Any
 
 from distributed import Scheduler, Security, Worker
-from distributed.comm import Comm, CommClosedError, parse_host_port, tcp
+from distributed.comm import tcp
+from distributed.comm.addressing import parse_host_port
+from distributed.comm.core import Comm, CommClosedError
 from distributed.comm.registry import backends
 from tornado.iostream import IOStream, StreamClosedError
 

@@ -19,7 +19,7 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from mr_dask.cluster import children
+from mr_dask.cluster import children, logs
 from mr_dask.cluster.watchdog import TICK_SECONDS, Fuse, TaskLost, timed_out, users_frames, watched
 from mr_dask.config import MB
 from mr_dask.errors import Frame, JobFailed
@@ -31,15 +31,24 @@ _KILLED = -9
 
 
 def quarantined(
-    run: Callable[[], Any], timeout: float, tick: Callable[[], None], memory_limit: int | None
+    run: Callable[[], Any],
+    timeout: float,
+    tick: Callable[[], None],
+    memory_limit: int | None,
+    route: logs.Route,
 ) -> Any:
     with tempfile.TemporaryDirectory(dir=process.local_folder) as name:
         folder = Path(name)
-        (folder / "task").write_bytes(cloudpickle.dumps((run, timeout)))
+        (folder / "task").write_bytes(cloudpickle.dumps((run, timeout, route.client)))
         (folder / "stack").touch()
+        (folder / "log").touch()
         for _ in range(_TRIES_IF_KILLED):
             if (status := _run_child(folder, tick, memory_limit)) != _KILLED:
                 break
+        with (folder / "log").open() as records:
+            for record in records:
+                if route.sender and record.endswith("\n"):
+                    route.sender.send(record)
         if not (folder / "outcome").exists():
             raise _verdict(status, (folder / "stack").read_text(errors="replace"), timeout)
         outcome = pickle.loads((folder / "outcome").read_bytes())
@@ -86,12 +95,13 @@ def serve() -> None:
     children.bind_to_parent()
     process.local_folder = sys.argv[1]
     folder = Path(sys.argv[1])
-    run, timeout = pickle.loads((folder / "task").read_bytes())
-    with (folder / "stack").open("w") as log:
+    run, timeout, client_logging = pickle.loads((folder / "task").read_bytes())
+    with (folder / "stack").open("w") as log, (folder / "log").open("w", buffering=1) as records:
+        sender = logs.Sender(lambda record: records.write(record + "\n"))
         faulthandler.enable(log)
         fuse = Fuse(log)
         try:
-            with fuse.lit(timeout):
+            with fuse.lit(timeout), logs.routed(logs.Route("", client_logging, sender, True)):
                 outcome = watched(run, timeout, fuse.renew)
         except JobFailed as error:
             outcome = error

@@ -19,8 +19,8 @@ from distributed.utils import thread_state  # type: ignore[attr-defined]
 
 from mr_dask.api.context import Stopped
 from mr_dask.errors import Frame, JobFailed, printable
+from mr_dask.shipping.installed import is_users
 from mr_dask.tasks import process
-from mr_dask.tasks.parcel import is_users
 
 T = TypeVar("T")
 
@@ -52,35 +52,43 @@ class Fuse:
     """Ends this process, after writing its stacks to `log`, if no watchdog runs for too long.
 
     That is the mark of code that hangs while it holds the GIL, which faulthandler does not need.
-    A process has one such timer, so its tasks share the longest of their time-outs.
+    A process has one such timer, so its tasks share the longest of their time-outs. It is off
+    while `is_shared`, given the key prefixes of their jobs, says that other work is going on.
     """
 
     def __init__(self, log: TextIO) -> None:
+        self.is_shared: Callable[[set[str]], bool] = lambda _: False
         self._log, self._lock = log, threading.Lock()
-        self._timeouts: list[float] = []
+        self._tasks: list[tuple[float, tuple[str, ...]]] = []
         self._renewed = 0.0
 
     @contextmanager
-    def lit(self, timeout: float) -> Iterator[None]:
+    def lit(self, timeout: float, key_prefixes: tuple[str, ...] = ()) -> Iterator[None]:
         with self._lock:
-            self._timeouts.append(timeout)
+            self._tasks.append((timeout, key_prefixes))
             self._set()
         try:
             yield
         finally:
             with self._lock:
-                self._timeouts.remove(timeout)
+                self._tasks.remove((timeout, key_prefixes))
                 self._set()
 
     def renew(self) -> None:
+        if time.monotonic() - self._renewed > _FUSE_MARGIN_SECONDS / 4:
+            self.reset()
+
+    def reset(self) -> None:
         with self._lock:
-            if time.monotonic() - self._renewed > _FUSE_MARGIN_SECONDS / 2:
+            if self._tasks:
                 self._set()
 
     def _set(self) -> None:
         self._renewed = time.monotonic()
-        if self._timeouts and all(self._timeouts):
-            seconds = min(max(self._timeouts), 1e8) + _FUSE_MARGIN_SECONDS
+        timeouts = [timeout for timeout, _ in self._tasks]
+        own = {prefix for _, prefixes in self._tasks for prefix in prefixes}
+        if timeouts and all(timeouts) and not self.is_shared(own):
+            seconds = min(max(timeouts), 1e8) + _FUSE_MARGIN_SECONDS
             faulthandler.dump_traceback_later(seconds, exit=True, file=self._log)
         else:
             faulthandler.cancel_dump_traceback_later()
@@ -129,7 +137,7 @@ def watched(run: Callable[[], T], timeout: float, tick: Callable[[], None]) -> T
             task, now = process.task_of(thread), time.monotonic()
             progress = task and (id(task), task.progress())
             # A long gap means that the process was suspended, or that another task held the GIL.
-            stalled = stalled + min(now - then, 1) if progress == seen else 0
+            stalled = stalled + min(now - then, 1, timeout / 4) if progress == seen else 0
             seen, then = progress, now
             if timeout and stalled >= timeout:
                 raise _hung(thread, timeout)

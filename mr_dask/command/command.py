@@ -15,11 +15,13 @@ from mr_dask.api import Input, JobSpec
 from mr_dask.command import options as common
 from mr_dask.errors import BadRecord, JobFailed
 from mr_dask.formats.listing import list_files
+from mr_dask.formats.memory import are_pairs
 from mr_dask.formats.parts.text import TextWriter
 from mr_dask.run import runner
+from mr_dask.run.chain import Chain
 from mr_dask.run.commit import check_output
 from mr_dask.run.result import Result
-from mr_dask.run.summary import headline
+from mr_dask.run.summary import plural, summary
 from mr_dask.startup import reuse_memory
 
 
@@ -39,26 +41,32 @@ class CommandLine:
     output: str | None
     args: argparse.Namespace
     _parser: argparse.ArgumentParser
-    #: The chain's results that list skipped records. The last job's output takes those over.
-    _skipping: list[Result] = field(default_factory=list)
+    _chain: Chain = field(default_factory=Chain)
 
     def run(self, job: HasSpec, inputs: Any) -> Result:
-        """Run a job of the chain, to a temporary result. It reports only its notes and one line."""
+        """Run a job of the chain, to a temporary result.
+
+        Its skipped records, and those of its side outputs that no later job reads, go to the
+        output of the last job.
+        """
+        inputs = _listed(inputs)
         result = self._run(self._inner(job.spec, inputs), inputs, None, quiet=True)
-        if result.skipped:
-            self._skipping.append(result)
+        self._chain.add(result)
         if not self.args.quiet:
-            # The runner has said that records were skipped, as it does however quiet it is.
-            notes = result.notes[:-1] if result.skipped else result.notes
-            print(*notes, headline(result), sep="\n", file=sys.stderr)
+            print(summary(result, in_chain=True), file=sys.stderr)
         return result
 
     def finish(self, job: HasSpec, inputs: Any) -> Result:
         """Run the last job, to the output or to standard output."""
+        inputs = _listed(inputs)
         spec = self._spec(job.spec, inputs, common.JOB_OPTIONS + common.OUTPUT_OPTIONS)
         result = self._run(spec, inputs, self.output, self.args.quiet)
         if self.output is None:
             _print(result)
+            self._chain.add(result)
+            for name, side in self._chain.side_outputs:
+                lost = f"The side output {name}, of {plural(len(side), 'pair')}, is not printed."
+                print(f"{lost} To keep it, name an output folder in place of -.", file=sys.stderr)
         return result
 
     def input_files(self) -> list[str]:
@@ -75,7 +83,8 @@ class CommandLine:
 
     def _spec(self, spec: JobSpec, inputs: Any, names: Sequence[str]) -> JobSpec:
         given = {name: value for name in names if (value := getattr(self.args, name)) is not None}
-        if _are_results(inputs):  # A failure on what the chain itself wrote is a bug.
+        # A failure on what the chain itself wrote is a bug.
+        if {isinstance(one, Result) for one in _each_input(inputs)} == {True}:
             given.pop("skip_bad_records", None)
         return spec.changed(dict(self.args.conf), **given)
 
@@ -86,6 +95,9 @@ class CommandLine:
 
     def _run(self, spec: JobSpec, inputs: Any, output: str | None, quiet: bool) -> Result:
         args = self.args
+        for one in _each_input(inputs):
+            if isinstance(one, Result):
+                self._chain.note_input(one)
         with prints_to_stderr() if self.output is None else nullcontext():
             return runner.run(
                 spec,
@@ -95,14 +107,21 @@ class CommandLine:
                 overwrite=args.overwrite,
                 scratch=args.scratch,
                 quiet=quiet,
-                skipped_before=[str(r.skipped) for r in self._skipping] if output else (),
+                chain=self._chain if output else None,
             )
 
 
-def _are_results(inputs: Any) -> bool:
-    if isinstance(inputs, list | tuple):
-        return bool(inputs) and all(map(_are_results, inputs))
-    return _are_results(inputs.path) if isinstance(inputs, Input) else isinstance(inputs, Result)
+def _listed(inputs: Any) -> Any:
+    return list(inputs) if isinstance(inputs, Iterator) else inputs
+
+
+def _each_input(inputs: Any) -> Iterator[Any]:
+    """The paths, results and so on in what a job is given. A list of pairs stays whole."""
+    if isinstance(inputs, list | tuple) and not are_pairs(inputs):
+        for one in inputs:
+            yield from _each_input(one)
+    else:
+        yield from _each_input(inputs.path) if isinstance(inputs, Input) else [inputs]
 
 
 @contextmanager

@@ -101,6 +101,14 @@ class Bench:
         spec = self.spec
         return bool(spec.reducers and spec.combiner and not isinstance(spec.reducer, Aggregate))
 
+    @contextmanager
+    def with_other_random_numbers(self) -> Iterator[None]:
+        work, self.work = self.work, replace(self.work, random_salt=1)
+        try:
+            yield
+        finally:
+            self.work = work
+
     def as_written(self, pairs: Pairs) -> list[tuple[Any, Any]]:
         """Pairs as their step wrote them. Streaming puts fields to sort by before a key."""
         if self.spec.streaming_names:

@@ -141,7 +141,8 @@ class _Trials:
     def _again(self) -> Finding | None:
         self.tried.append("a second run")
         run = self._mapped_as(self._sample.portions)
-        return self._differs("job", "in one run", "in the next", "again", run)
+        with self._bench.with_other_random_numbers():
+            return self._differs("job", "in one run", "in the next", "again", run)
 
     def _splits(self) -> Finding | None:
         own = self._sample.portions

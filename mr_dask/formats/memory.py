@@ -12,6 +12,7 @@ from mr_dask.errors import JobRefused, brief
 from mr_dask.formats.base import Format, Piece, Reading
 from mr_dask.records import Batch, Pairs, from_python, to_arrow
 from mr_dask.records.columns import is_tuple
+from mr_dask.records.forms import is_marked
 from mr_dask.records.pairs import cuts
 from mr_dask.storage import Entry
 
@@ -73,7 +74,8 @@ def pairs_of_frame(frame: Any) -> Pairs:
     if plain and len(frame.columns) and all(isinstance(name, str) for name in frame.columns):
         structs = pa.Table.from_pandas(frame, preserve_index=False).to_struct_array()
         # Periods and intervals are extension types, and columns "0", "1" would pass for a tuple.
-        if "extension<" not in str(structs.type) and not is_tuple(structs.type):
+        kind = structs.type
+        if "extension<" not in str(kind) and not is_tuple(kind) and not is_marked(kind):
             return Pairs(keys, structs.combine_chunks())
     rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
     return Pairs(keys, from_python(rows or [{}] * len(frame)))

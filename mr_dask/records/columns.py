@@ -148,6 +148,12 @@ def holds_objects(kind: Any) -> bool:
     return bool(kind == OBJECT or is_marked(kind))
 
 
+def holds_pickles(kind: Any) -> bool:
+    """Whether `to_python` may unpickle a part of such a column, which must then be trusted."""
+    is_struct = pa.types.is_struct(kind)
+    return any(holds_pickles(field.type) for field in kind) if is_struct else bool(kind == OBJECT)
+
+
 def leaves(column: Array) -> list[Array]:
     """A column with its tuples flattened, at any depth."""
     if not is_tuple(column.type):
@@ -200,6 +206,8 @@ def from_arrow(array: Array) -> Array:
     kind = array.type
     if pa.types.is_dictionary(kind):
         return from_arrow(array.dictionary_decode())
+    if is_marked(kind):  # A stranger's struct, whose bytes must not be taken for our pickles.
+        return from_python(array.to_pylist())
     if is_tuple(kind):
         column = tuples([from_arrow(field) for field in array.flatten()])
         if not array.null_count:

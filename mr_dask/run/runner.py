@@ -5,7 +5,7 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -22,13 +22,14 @@ from mr_dask.cluster.progress import Progress
 from mr_dask.errors import JobFailed, JobRefused
 from mr_dask.formats.parts import Part
 from mr_dask.run import skipped
+from mr_dask.run.chain import Chain
 from mr_dask.run.commit import SKIPPED, Commit, check_output
 from mr_dask.run.plan import Plan, make_plan
 from mr_dask.run.result import Result
 from mr_dask.run.summary import plural, summary
 from mr_dask.run.temporary import TemporaryFolder
 from mr_dask.tasks.attempt import retried
-from mr_dask.tasks.parcel import pack
+from mr_dask.tasks.parcel import pack, swaps_modules
 from mr_dask.tasks.work import Report, Work
 
 Path = str | os.PathLike[str]
@@ -49,9 +50,9 @@ def run(
     overwrite: bool = False,
     scratch: Path | None = None,
     quiet: bool = False,
-    skipped_before: Sequence[str] = (),
+    chain: Chain | None = None,
 ) -> Result:
-    """`skipped_before` has the files of bad records that earlier jobs of a chain skipped."""
+    """The output also takes what the earlier jobs of a `chain` skipped or wrote aside."""
     progress, run_id = Progress(quiet), secrets.token_hex(8)
     url = None if output is None else storage.absolute(output)
     scratch = None if scratch is None else storage.absolute(scratch)
@@ -83,8 +84,10 @@ def run(
             )
             compiler = Compiler(spec, work, plan.splits, plan.bags)
             needs = partial(Needs.of, work, plan.files, url)
-            report = execute(compiler, where, plan.wish(work), progress, needs)
-            parts = _published(plan, report, work, commit, skipped_before)
+            # On threads, the script's other threads would meet a task's modules.
+            wish = "processes" if swaps_modules(parcel) else plan.wish(work)
+            report = execute(compiler, where, wish, progress, needs)
+            parts = _published(plan, report, work, commit, chain or Chain())
     except BaseException:
         for note in leftovers:  # They may be what filled the disk.
             progress.say(note)
@@ -154,21 +157,17 @@ def _staged(side_files: dict[str, str], scratch: str) -> dict[str, str]:
     return copies
 
 
-def _published(
-    plan: Plan, report: Report, work: Work, commit: Commit, skipped_before: Sequence[str]
-) -> list[Part]:
+def _published(plan: Plan, report: Report, work: Work, commit: Commit, chain: Chain) -> list[Part]:
     files = {}
     if report.bad_records:
         files[SKIPPED] = storage.join(commit.attempts, SKIPPED)
         plan.notes += skipped.gather(plan, report, files[SKIPPED])
-    if skipped_before:
-        logs = [*skipped_before, *files.values()]
-        files[SKIPPED] = storage.join(commit.attempts, "all" + SKIPPED)
-        with storage.open_file(files[SKIPPED], "wb") as joined:
-            for log in logs:
-                with storage.open_file(log) as stream:
-                    shutil.copyfileobj(stream, joined)
-    parts = sorted(report.parts, key=lambda part: part.output or "")
+    if chain.skipping:
+        own_log, files[SKIPPED] = files.get(SKIPPED), storage.join(commit.attempts, "all" + SKIPPED)
+        chain.write_skipped(files[SKIPPED], own_log)
+    parts = list(report.parts)
+    parts += chain.write_side_outputs(plan.spec, commit.attempts, parts)
+    parts.sort(key=lambda part: part.output or "")
     if work.kind == "parquet":
         from mr_dask.formats.parts.parquet import unify
 

@@ -1,7 +1,7 @@
 """The lines that end a job."""
 
 from mr_dask import storage
-from mr_dask.counters import FRAMEWORK
+from mr_dask.counters import FRAMEWORK, Grouped
 from mr_dask.errors import printable
 from mr_dask.run.result import Result
 from mr_dask.shutdown import in_notebook
@@ -43,12 +43,21 @@ def skew(result: Result) -> str | None:
     return f"{share} Another partitioner or number of reducers may even that out."
 
 
-def summary(result: Result) -> str:
-    """The counters are laid out as Hadoop's are, for the programs that read those."""
-    if in_notebook():  # There, the result shows them itself.
-        return "\n".join([*result.notes, headline(result)])
-    lines = [f"Counters: {sum(map(len, result.counters.values()))}"]
-    for group, counts in result.counters.items():
+def _counter_lines(counters: Grouped) -> list[str]:
+    """Laid out as Hadoop's are, for the programs that read those."""
+    lines = [f"Counters: {sum(map(len, counters.values()))}"] if counters else []
+    for group, counts in counters.items():
         lines.append(f"\t{printable(group)}")
         lines += [f"\t\t{printable(name)}={count}" for name, count in counts.items()]
-    return "\n".join([*lines, *filter(None, [skew(result)]), *result.notes, headline(result)])
+    return lines
+
+
+def summary(result: Result, in_chain: bool = False) -> str:
+    """For an inner job of a chain, which may be one of many, it has no framework counters."""
+    if in_notebook() and not in_chain:  # There, the result shows its counters and skew itself.
+        return "\n".join([*result.notes, headline(result)])
+    shown = {g: counts for g, counts in result.counters.items() if g != FRAMEWORK or not in_chain}
+    # The runner has said that records were skipped, as it does however quiet it is.
+    notes = result.notes[:-1] if in_chain and result.skipped else result.notes
+    remarks = [*filter(None, [skew(result)]), *notes]
+    return "\n".join([*_counter_lines(shown), *remarks, headline(result)])

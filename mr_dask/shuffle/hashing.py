@@ -3,9 +3,13 @@
 import dataclasses
 import datetime
 import struct
+import uuid
 from decimal import Decimal
 from enum import Enum
+from fractions import Fraction
+from functools import lru_cache
 from numbers import Real
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -52,6 +56,10 @@ def hash_bytes(array: Array, seed: Numbers | int = 1) -> Numbers:
 
 def hash_keys(keys: Array) -> Numbers:
     """The hash of each key, as an unsigned 32-bit number."""
+    if 0 < keys.null_count < len(keys):
+        hashes = np.zeros(len(keys), np.uint32)
+        hashes[to_numpy(keys.is_valid())] = hash_keys(keys.drop_null())
+        return hashes
     if not keys.null_count:
         if is_text(keys.type):
             return hash_bytes(keys)
@@ -74,6 +82,14 @@ def hash_key(key: Any) -> int:
     >>> hash_key("a"), hash_key(-1), hash_key(1) == hash_key(1.0)
     (128, 4294967295, True)
     """
+    if type(key) not in columns.ATOMS and _has_own_equality(key.__class__):
+        raise BadRecord(
+            f"the {type(key).__name__} {brief(key)} cannot be a key: its class decides for itself "
+            "what is equal, and keys are grouped by their fields. Write what it compares as the "
+            "key, such as its text in lower case, and the object in the value"
+        )
+    if isinstance(key, np.datetime64 | np.timedelta64):
+        return _hash_numpy_time(key)
     if isinstance(key, str | bytes):
         data = key.encode(errors="surrogatepass") if isinstance(key, str) else key
         return _chain(memoryview(data).cast("b"), 1)
@@ -93,12 +109,40 @@ def hash_key(key: Any) -> int:
         return hash_key((key.days, key.seconds))
     if isinstance(key, Enum):
         return hash_key(key.name)
+    if isinstance(key, uuid.UUID):
+        return hash_key(key.bytes)
     if dataclasses.is_dataclass(key):
-        return hash_key(tuple(getattr(key, f.name) for f in dataclasses.fields(key) if f.compare))
+        return hash_key(compared_fields(key))
     raise BadRecord(
         f"the {type(key).__name__} {brief(key)} cannot be a key: "
-        "use text, bytes, a number, a date, or a tuple or ordered dataclass of those"
+        "use text, bytes, a number, a date, an enum or a UUID, "
+        "or a tuple or ordered dataclass of those"
     )
+
+
+def compared_fields(key: Any) -> tuple[Any, ...]:
+    """The fields by which a dataclass compares."""
+    return tuple(getattr(key, f.name) for f in dataclasses.fields(key) if f.compare)
+
+
+def is_generated(method: object) -> bool:
+    """Whether `dataclasses` wrote a method."""
+    return isinstance(method, FunctionType) and method.__code__.co_filename == "<string>"
+
+
+@lru_cache(maxsize=256)
+def _has_own_equality(cls: type) -> bool:
+    equals = cls.__eq__
+    if dataclasses.is_dataclass(cls) and not issubclass(cls, Enum):
+        return not is_generated(equals)
+    return isinstance(equals, FunctionType) and equals not in (Fraction.__eq__, uuid.UUID.__eq__)
+
+
+def _hash_numpy_time(key: np.datetime64 | np.timedelta64) -> int:
+    """As that of Python's equal date or duration, whatever the unit."""
+    if np.isnat(key):
+        raise BadRecord(f"{brief(key)} cannot be a key: it is not equal to itself")
+    return hash_key(key.astype(f"{key.dtype.char}8[s]").item())
 
 
 def _hash_number(number: Any) -> int:
@@ -126,10 +170,6 @@ def check_keys(keys: Array | Spans) -> None:
     """Raise `BadRecord`, with its row, for the first thing that cannot be a key."""
     if isinstance(keys, Spans):
         return
-    if 0 < keys.null_count < len(keys):
-        row, other = (int(to_numpy(which).argmax()) for which in (keys.is_null(), keys.is_valid()))
-        shown = brief(columns.item(keys, other))
-        raise BadRecord(f"the keys None and {shown} cannot be compared, so cannot be sorted", row)
     for leaf in columns.leaves(keys):
         if leaf.type == pa.float64() and not leaf.null_count:
             if not np.isnan(to_numpy(leaf)).any():

@@ -1,9 +1,15 @@
-"""The order of keys: text by UTF-8 bytes, numbers by value, tuples field by field."""
+"""The order of keys: text by UTF-8 bytes, numbers by value, tuples field by field.
 
-from dataclasses import dataclass
+`None` comes before all else, and an enum's members in the order of their definition.
+"""
+
+from dataclasses import dataclass, is_dataclass
 from datetime import UTC, datetime
-from functools import cmp_to_key
+from enum import Enum, Flag
+from functools import cmp_to_key, lru_cache
 from itertools import pairwise
+from numbers import Number
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -13,6 +19,7 @@ import pyarrow.compute as pc
 from mr_dask.errors import JobFailed, brief
 from mr_dask.records import Array, Numbers, Pairs, Sorted, columns, take, to_numpy, to_python
 from mr_dask.records.arrays import is_text
+from mr_dask.shuffle.hashing import compared_fields, is_generated
 from mr_dask.shuffle.numbering import distinct_rows
 from mr_dask.shuffle.sorting import dense, sort_codes, sort_text, starts_of
 
@@ -32,7 +39,7 @@ class Ordering:
         self._check_fields(keys)
         if _needs_python(keys):
             order, starts = self._sort_in_python(keys)
-        elif is_text(keys.type) and not self._descends(0):
+        elif is_text(keys.type) and not keys.null_count and not self._descends(0):
             order, starts = sort_text(keys)
         else:
             order, starts = sort_codes(*self._codes(keys))
@@ -43,15 +50,14 @@ class Ordering:
         if self.group_by is None:
             return chunk
         keys = self.group_keys(chunk.first_keys)
-        if _needs_python(keys):
+        if _needs_python(keys) or any(leaf.null_count for leaf in _typed_leaves(keys)):
             changes = np.array(
                 [a != b for a, b in pairwise(map(_by_instant, to_python(keys)))], bool
             )
         else:
             changes = np.zeros(len(keys) - 1, bool)
-            for leaf in columns.leaves(keys):
-                if leaf.type != pa.null():
-                    changes |= to_numpy(pc.not_equal(leaf[1:], leaf[:-1]))
+            for leaf in _typed_leaves(keys):
+                changes |= to_numpy(pc.not_equal(leaf[1:], leaf[:-1]))
         return Sorted(chunk.unsorted, chunk.order, chunk.starts[np.append(True, changes)])
 
     def group_keys(self, keys: Array) -> Array:
@@ -67,7 +73,7 @@ class Ordering:
 
     def comparable(self, key: Any) -> Any:
         """Something that Python orders as this orders `key`."""
-        key = _by_instant(key)
+        key = _orderable(key)
         if isinstance(self.order, tuple) and isinstance(key, tuple):
             return tuple(_Reversed(x) if self._descends(i) else x for i, x in enumerate(key))
         return _Reversed(key) if self._descends(0) else key
@@ -75,7 +81,14 @@ class Ordering:
     def before(self, first: Any, second: Any) -> bool:
         try:
             one, other = self.comparable(first), self.comparable(second)
-            return bool(one != other and one < other)
+            if one == other:
+                return False
+            if (less := bool(one < other)) == bool(other < one):
+                raise JobFailed(
+                    f"The keys {brief(first)} and {brief(second)} are not equal, yet their `<` "
+                    "puts neither first. Write a tuple of what to sort by as the key."
+                )
+            return less
         except TypeError:
             raise JobFailed(
                 f"The keys {brief(first)} and {brief(second)} cannot be compared, so they "
@@ -126,9 +139,61 @@ class Ordering:
             # Slower, but it accepts equal keys that have no order, and names any others.
             compare = cmp_to_key(lambda a, b: -self.before(keys[a], keys[b]))  # type: ignore[call-overload]
             order = sorted(range(len(keys)), key=compare)
-        return np.array(order), starts_of(
-            np.array([comparables[a] != comparables[b] for a, b in pairwise(order)])
-        )
+        changes = [comparables[a] != comparables[b] for a, b in pairwise(order)]
+        for (a, b), differ in zip(pairwise(order), changes, strict=True):
+            # Keys that tie would lie in any order, and so part the equal ones among them.
+            if differ and not comparables[a] < comparables[b]:
+                self.before(keys[a], keys[b])
+        return np.array(order), starts_of(np.array(changes))
+
+
+def _orderable(key: Any) -> Any:
+    """A key whose parts all have Python's `<`, and are equal where the key's are."""
+    if type(key) in (str, int, float, bytes):
+        return key
+    if key is None:
+        return _LEAST
+    if isinstance(key, tuple):
+        return tuple(map(_orderable, key))
+    less = getattr(type(key), "__lt__", None)
+    if isinstance(key, Enum) and less is object.__lt__:
+        return _Instance(type(key), key.value if isinstance(key, Flag) else _places(type(key))[key])
+    if is_dataclass(key) and is_generated(less):
+        return _Instance(type(key), _orderable(compared_fields(key)))
+    if isinstance(less, FunctionType) and not isinstance(key, Number | str | bytes | datetime):
+        return _Instance(object, key)  # Its own `<` may not expect to meet `_LEAST`.
+    return _by_instant(key)
+
+
+@lru_cache(maxsize=64)
+def _places(enum: type[Enum]) -> dict[Enum, int]:
+    return {member: place for place, member in enumerate(enum)}
+
+
+class _Least:
+    """Stands for `None`."""
+
+    def __lt__(self, other: object) -> bool:
+        return other is not self
+
+    def __gt__(self, other: object) -> bool:
+        return False
+
+
+_LEAST = _Least()
+
+
+@dataclass(slots=True)
+class _Instance:
+    """Stands for an object that is ordered by `rank`, among those of its own class."""
+
+    cls: type
+    rank: Any
+
+    def __lt__(self, other: object) -> bool:
+        if isinstance(other, _Instance) and other.cls is self.cls:
+            return bool(self.rank < other.rank)
+        return NotImplemented
 
 
 def _by_instant(key: Any) -> Any:
@@ -146,16 +211,21 @@ class _Reversed:
         return bool(other.value < self.value)
 
 
+def _typed_leaves(keys: Array) -> list[Array]:
+    return [leaf for leaf in columns.leaves(keys) if leaf.type != pa.null()]
+
+
 def _needs_python(keys: Array) -> bool:
-    return any(
-        leaf.type == columns.OBJECT or (leaf.null_count and leaf.type != pa.null())
-        for leaf in columns.leaves(keys)
-    )
+    return columns.OBJECT in columns.leaf_types(keys.type)
 
 
 def _ranks(leaf: Array) -> tuple[Numbers, int]:
-    if leaf.type == pa.null():
+    if leaf.null_count == len(leaf):
         return np.zeros(len(leaf), np.int64), 1
+    if leaf.null_count:
+        ranks, (others, count) = np.zeros(len(leaf), np.int64), _ranks(leaf.drop_null())
+        ranks[to_numpy(leaf.is_valid())] = others + 1
+        return ranks, count + 1
     if is_text(leaf.type):
         return dense(*sort_text(leaf))
     if pa.types.is_temporal(leaf.type) and leaf.type.byte_width <= 8:

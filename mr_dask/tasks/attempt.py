@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import IO, Literal, TypeVar
 
@@ -15,12 +14,10 @@ from mr_dask.api import Context, Task
 from mr_dask.api.context import Stopped
 from mr_dask.counters import FRAMEWORK
 from mr_dask.errors import JobFailed, JobRefused, printable
-from mr_dask.formats import parts
 from mr_dask.records import Pairs
-from mr_dask.records.pickling import Classes
 from mr_dask.shuffle.runs import RunFile
-from mr_dask.tasks import blame, process
-from mr_dask.tasks.parcel import modules_importable, unpack
+from mr_dask.tasks import blame, parcel, process
+from mr_dask.tasks.outputs import TaskParts
 from mr_dask.tasks.work import Program, Report, Work
 
 T = TypeVar("T")
@@ -34,14 +31,6 @@ class StartAgain(BaseException):
     """The task must run again, and look for bad records before its mapper sees them."""
 
 
-@dataclass
-class _OpenPart:
-    url: str
-    stream: IO[bytes]
-    writer: parts.Writer
-    rows: int = 0
-
-
 class Attempt:
     """It writes under names of its own, so that attempts never meet."""
 
@@ -51,7 +40,7 @@ class Attempt:
         self.notes: list[str] = []
         self.exits = ExitStack()
         self._created: list[str] = []
-        self._parts: dict[str | None, _OpenPart] = {}
+        self._parts = TaskParts(self)
 
     def count(self, name: str, by: int) -> None:
         self.task.counters[FRAMEWORK, name] += by
@@ -75,31 +64,11 @@ class Attempt:
 
     def part(self, output: str | None = None) -> Callable[[Pairs], None]:
         """What writes to this task's part of the job's output, or of a named one."""
-        if output not in self._parts:
-            url, stream = self.create(self.work.folder)
-            spec = self.spec if output is None else self.spec.changed(columns=None)
-            self._parts[output] = _OpenPart(url, stream, parts.writer(self.work.kind, spec, stream))
-        part = self._parts[output]
-
-        def write(pairs: Pairs) -> None:
-            self.task.beat()
-            part.writer.write(pairs)
-            part.rows += len(pairs)
-
-        return write
+        return self._parts.sink(output)
 
     def report(self) -> Report:
         """End the parts."""
-        written = []
-        for output, part in self._parts.items():
-            detail = part.writer.finish()
-            if part.rows or (output is None and not self.spec.settings.lazy_output):
-                name = parts.name(
-                    output, self.task.kind, self.task.number, self.work.kind, self.spec
-                )
-                written.append(
-                    parts.Part(output, name, part.url, part.rows, part.stream.tell(), detail)
-                )
+        written = self._parts.finish()
         counts = {name: int(count) for name, count in self.task.counters.items()}
         return Report(counts, parts=tuple(written), notes=tuple(self.notes))
 
@@ -153,12 +122,11 @@ def _tries(kind: Kind, number: int, work: Work, body: Callable[[Attempt], T]) ->
     while True:
         task = Task(kind, number, work.run_id, failures, work.maps)
         try:
-            with process.running(task), modules_importable(work.parcel, task):
-                program, classes = _opened(work)
+            stream = f"{kind} {number} {work.random_salt}"
+            with process.running(task), parcel.opened(work.parcel, task, stream) as program:
                 task.reducers, settings = program.spec.reducers, program.spec.settings
                 task.timeout, allowed = settings.task_timeout, settings.attempts
-                with classes.in_use():
-                    return _once(Attempt(task, work, program, careful), body)
+                return _once(Attempt(task, work, program, careful), body)
         except StartAgain:
             careful = True
         except Stopped:
@@ -190,13 +158,3 @@ def is_interrupt(error: BaseException) -> bool:
     """Whether this is Ctrl-C in a task that runs in the user's own thread."""
     in_main = threading.current_thread() is threading.main_thread()
     return in_main and isinstance(error, KeyboardInterrupt)
-
-
-def _opened(work: Work) -> tuple[Program, Classes]:
-    try:
-        return unpack(work.parcel)
-    except Exception as error:
-        raise JobFailed(
-            f"A worker cannot load the job's code: {blame.reason_of(error)}. Install on the "
-            "workers the packages that the job imports."
-        ) from None

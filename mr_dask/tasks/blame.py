@@ -3,7 +3,7 @@
 import traceback
 
 from mr_dask.errors import BadRecord, Frame, JobFailed, printable
-from mr_dask.tasks.parcel import OUR_FOLDER, is_users
+from mr_dask.shipping.installed import OUR_FOLDER, is_users
 
 _SHOWN_FRAMES = 3
 

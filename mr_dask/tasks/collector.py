@@ -12,6 +12,7 @@ from mr_dask.api import Aggregate, JobSpec
 from mr_dask.api.steps import entry_point
 from mr_dask.config import BATCH_BYTES, KB, MB
 from mr_dask.records import Array, Numbers, Pairs, Sorted, Spans, to_numpy
+from mr_dask.shipping import generators
 from mr_dask.shuffle.hashing import check_keys
 from mr_dask.shuffle.numbering import cell_widths, is_plain
 from mr_dask.shuffle.partitioning import Placement, by_reducer
@@ -20,7 +21,7 @@ from mr_dask.shuffle.sorting import dense, sort_codes
 from mr_dask.tasks.attempt import Attempt
 from mr_dask.tasks.buffers import Aggregating, Buffer, Numbered, Plain
 from mr_dask.tasks.load import Poll
-from mr_dask.tasks.reducing import Reducing, blaming_keys, merged_partials
+from mr_dask.tasks.reducing import Reducing, aggregate_hooks, blaming_keys, merged_partials
 
 # Map output travels in the graph up to these sizes: for the job, and for one task.
 _INLINE_BYTES, _INLINE_TASK_BYTES = 32 * MB, 256 * KB
@@ -45,6 +46,10 @@ class Collector:
         self._runs: list[Run] = []
         self._file: RunFile | None = None
         self._closing = attempt.exits.enter_context(ExitStack())
+        self._hooks = None
+        if self._aggregate:
+            self._hooks = aggregate_hooks(self._aggregate, attempt.task, spec.conf, "aggregate")
+            self._hooks.setup()
 
     def _new_buffer(self) -> Buffer:
         spec = self._attempt.spec
@@ -90,6 +95,8 @@ class Collector:
         self._keep(self._waiting.drain())
         if self._buffer.nbytes:
             self._spill(last=True)
+        if self._hooks:
+            self._hooks.cleanup()
         self._closing.close()
         return tuple(self._runs)
 
@@ -178,7 +185,7 @@ class Collector:
             keep(pairs)
 
         if start < end:
-            combiner = copy.deepcopy(self._attempt.spec.combiner)
+            combiner = copy.deepcopy(self._attempt.spec.combiner, generators.current().memo())
             context = self._attempt.context(deliver)
             Reducing(combiner, context, "combiner").run([chunk.slice(start, end)])
 

@@ -11,6 +11,7 @@ from mr_dask.api.outbox import Outbox
 from mr_dask.api.spec import takes_context
 from mr_dask.counters import SKIPPED
 from mr_dask.errors import BadRecord, JobFailed, brief
+from mr_dask.shipping import generators
 from mr_dask.tasks import blame
 from mr_dask.tasks.attempt import is_interrupt
 
@@ -48,7 +49,8 @@ class Driver:
         if self._failure:
             raise self._failure
         for outbox in self.context.outboxes():
-            self._blamed(outbox, outbox.raise_failure)
+            if outbox.failure:
+                self._blamed(outbox, outbox.flush)
         if error and (isinstance(error, Stopped | JobFailed) or is_interrupt(error)):
             raise error
 
@@ -90,8 +92,14 @@ class Driver:
             raise blame.failure(f"The {self.role}'s {method}", error) from None
         self.flush()
 
-    def hook(self, method: str) -> None:
-        """Call `setup` or `cleanup`."""
+    def setup(self) -> None:
+        with generators.current().around_setup(of_main_step=self.role in ("mapper", "reducer")):
+            self._hook("setup")
+
+    def cleanup(self) -> None:
+        self._hook("cleanup")
+
+    def _hook(self, method: str) -> None:
         with self.calling(method):
             self.write_any(getattr(self.step, method)(self.context))
 

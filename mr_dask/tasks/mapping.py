@@ -1,6 +1,5 @@
 """Drive a mapper over a split, and find the record when it fails."""
 
-import io
 import json
 from collections.abc import Callable, Iterator
 from typing import IO, Any
@@ -13,17 +12,15 @@ from mr_dask.api.steps import entry_point
 from mr_dask.config import OBJECT_ROWS
 from mr_dask.counters import BAD_RECORDS
 from mr_dask.errors import BadRecord, JobFailed
-from mr_dask.formats import parts
 from mr_dask.formats.base import Piece, Reading, Split
-from mr_dask.records import Batch, Numbers, Pairs
+from mr_dask.records import Batch, Numbers
 from mr_dask.records.batch import Misfit
 from mr_dask.tasks import blame
 from mr_dask.tasks.attempt import Attempt, StartAgain, is_interrupt
 from mr_dask.tasks.driver import Driver
+from mr_dask.tasks.outputs import Sink
 from mr_dask.tasks.parcel import unpack
 from mr_dask.tasks.work import Report
-
-Sink = Callable[[Pairs], None]
 
 
 class Mapping(Driver):
@@ -43,7 +40,7 @@ class Mapping(Driver):
     def run(self, most_batches: int | None = None) -> Report:
         """The report has what is needed to place the records that were skipped."""
         method = entry_point(self.step)
-        self.hook("setup")
+        self.setup()
         batches = self._batches(most_batches)
         try:
             if method == "map_stream":
@@ -58,7 +55,7 @@ class Mapping(Driver):
         finally:
             if not batches.gi_running:
                 batches.close()
-        self.hook("cleanup")
+        self.cleanup()
         self._attempt.count("Map output records", self.context.outbox.written)
         logs = (self._log[0],) if self._log else ()
         return Report(bad_record_logs=logs, piece_lines=tuple(self._piece_lines))
@@ -92,7 +89,7 @@ class Mapping(Driver):
     def _by_record(self) -> Callable[[Batch], None]:
         function, with_context = self.per_record("map")
         context, write_all = self.context, self.write_all
-        marks, written = context.outbox.marks, context.outbox.keys
+        marks, written = context.outbox.marks, context.outbox.fields
 
         def feed(batch: Batch) -> None:
             for start in range(0, len(batch), OBJECT_ROWS):
@@ -226,7 +223,7 @@ class _Scout:
     def __init__(self, attempt: Attempt, source: int, validate: Sink) -> None:
         self._attempt, self._validate = attempt, validate
         self._mapper = unpack(attempt.work.parcel)[0].sources[source].mapper
-        Driver(self._mapper, self._context(None), "mapper").hook("setup")
+        Driver(self._mapper, self._context(None), "mapper").setup()
 
     def _context(self, input_file: str | None) -> Context:
         real = self._attempt.task
@@ -253,8 +250,3 @@ class _Scout:
         else:
             for half in np.array_split(rows, 2):
                 yield from self.bad_rows(batch, half, input_file)
-
-
-def trial_writer(attempt: Attempt) -> Sink:
-    """Fails on the pairs that the task's part would fail on."""
-    return lambda pairs: parts.writer(attempt.work.kind, attempt.spec, io.BytesIO()).write(pairs)

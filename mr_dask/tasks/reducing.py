@@ -1,6 +1,6 @@
 """Drive a reducer, a combiner or an aggregate over sorted pairs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, repeat
@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from mr_dask.api import Aggregate, Context
+from mr_dask.api import Aggregate, Context, Task
 from mr_dask.api.context import Skip
 from mr_dask.api.steps import Groups, entry_point, is_ours
 from mr_dask.config import OBJECT_ROWS
@@ -55,6 +55,15 @@ def blaming_keys(role: str, keys: Callable[[], Array]) -> Iterator[None]:
         raise blame.failure(f"The {role} failed{key}", error) from None
 
 
+def aggregate_hooks(aggregate: Aggregate, task: Task, conf: Mapping[str, Any], role: str) -> Driver:
+    """What calls an aggregate's `setup` and `cleanup`, in each task that uses the aggregate."""
+
+    def refuse(_: object) -> NoReturn:
+        raise BadRecord("an aggregate's setup and cleanup run in every task, so cannot write")
+
+    return Driver(aggregate, Context(task, conf, refuse, refuse), role)
+
+
 def merged_partials(aggregate: Aggregate, chunk: Sorted) -> Pairs:
     """One partial result for each group."""
     if len(chunk.starts) == len(chunk):
@@ -71,9 +80,12 @@ class Reducing(Driver):
 
     def run(self, chunks: Iterable[Sorted]) -> None:
         if isinstance(self.step, Aggregate):
+            hooks = aggregate_hooks(self.step, self.task, self.context.conf, self.role)
+            hooks.setup()
             self._aggregate(chunks)
+            hooks.cleanup()
             return
-        self.hook("setup")
+        self.setup()
         if entry_point(self.step) == "reduce":
             self._by_key(self.guarded(_in_slices(chunks)))
         else:
@@ -81,7 +93,7 @@ class Reducing(Driver):
                 given = chunks if is_ours(self.step.reduce_stream) else map(_unpickled, chunks)
                 self.write_any(self.step.reduce_stream(self.guarded(given), self.context))
         self._keys = []
-        self.hook("cleanup")
+        self.cleanup()
 
     def _aggregate(self, chunks: Iterable[Sorted]) -> None:
         last = Pairs.concat([])
@@ -107,7 +119,7 @@ class Reducing(Driver):
     def _by_key(self, chunks: Iterator[Sorted]) -> None:
         function, with_context = self.per_record("reduce")
         context, write_all = self.context, self.write_all
-        marks, written = context.outbox.marks, context.outbox.keys
+        marks, written = context.outbox.marks, context.outbox.fields
         following = next(chunks, None)
 
         def continued() -> Iterator[list[Any]]:

@@ -18,7 +18,8 @@ from mr_dask.shuffle.sorting import scattered_rows
 from mr_dask.tasks.attempt import Attempt, attempted
 from mr_dask.tasks.collector import Collector, with_partials_merged
 from mr_dask.tasks.load import Scales, summed
-from mr_dask.tasks.mapping import Mapping, Sink, trial_writer
+from mr_dask.tasks.mapping import Mapping
+from mr_dask.tasks.outputs import Sink, trial_writer
 from mr_dask.tasks.reducing import Reducing
 from mr_dask.tasks.work import Report, Work
 
@@ -65,7 +66,7 @@ def map_task(split: Split, work: Work, boundaries: Array | None = None) -> Repor
     def body(attempt: Attempt) -> Report:
         if not attempt.spec.reducers:
             deliver, kept = _output(attempt)
-            report = Mapping(attempt, split, deliver, trial_writer(attempt)).run()
+            report = Mapping(attempt, split, deliver, trial_writer(work.kind, attempt.spec)).run()
             return replace(attempt.report() + report, runs=tuple(kept))
         collector = Collector(attempt, boundaries)
         report = Mapping(attempt, split, collector.add, collector.validate).run()
@@ -110,7 +111,9 @@ def fold(ordering: Ordering, aggregate: Aggregate | None, first: Report, second:
 
 def _is_plain(run: Run) -> bool:
     sides = () if run.pairs is None else (run.pairs.keys, run.pairs.values)
-    return bool(sides) and all(columns.OBJECT not in columns.leaf_types(s.type) for s in sides)
+    kinds = [kind for side in sides for kind in columns.leaf_types(side.type)]
+    # Decimals are added by the script's context, which only a task has.
+    return bool(sides) and not any(k == columns.OBJECT or pa.types.is_decimal(k) for k in kinds)
 
 
 def reduce_task(number: int, mapped: Report, work: Work) -> Report:

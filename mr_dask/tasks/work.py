@@ -47,6 +47,8 @@ class Work:
     side_files: Mapping[str, str] = field(default_factory=dict)
     #: On a cluster: called with (kind, number, work, run) to watch over each task.
     guard: Callable[..., Any] | None = None
+    #: Another number gives tasks other random numbers, as `check` needs for its second run.
+    random_salt: int = 0
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import pytest
 
 from mr_dask import Job, JobFailed
 from mr_dask.api.lists import Lists
+from mr_dask.api.threads import TaskLock
 from mr_dask.records import Pairs
 from mr_dask.records.columns import OBJECT
 from mr_dask.records.pickling import Classes
@@ -92,8 +93,8 @@ def change(value):
 @pytest.mark.parametrize("seed", range(400))
 def test_pairs_of_changing_shapes_come_out_as_they_were_written(seed):
     rng = random.Random(seed)
-    lists, expected, found = Lists(lambda: rng.randrange(1, 4)), [], []
-    write, first = lists.write, lists.first
+    lists, expected, found = Lists(lambda _: rng.randrange(3), TaskLock()), [], []
+    write, fields = lists.write, lists.fields
     forms = rng.sample(FORMS, rng.randrange(1, 3))
     pool = [(item(rng, forms), item(rng, forms)) for _ in range(rng.randrange(1, 5))]
     for _ in range(30):
@@ -101,9 +102,9 @@ def test_pairs_of_changing_shapes_come_out_as_they_were_written(seed):
         expected.append(copy.deepcopy(pair))
         write(*pair)
         change(pair)
-        assert len(first) == len(expected) - sum(map(len, found))
+        assert len(fields) / lists.width == len(expected) - sum(map(len, found))
         if rng.random() < 0.1:
-            lists.cut(len(first) - 1)
+            lists.cut(len(fields) - lists.width)
             expected.pop()
         elif rng.random() < 0.2:
             found.append(lists.drain())
@@ -122,7 +123,7 @@ def test_tuples_of_any_width_and_depth_are_taken():
         deep_dict,
         ({"a": 1},) * 11,
     ):
-        lists = Lists(lambda: 9)
+        lists = Lists(lambda _: 9, TaskLock())
         lists.write(key=value, value=value)
         assert list(lists.drain()) == [(value, value)]
 
@@ -131,20 +132,20 @@ def test_tuples_of_any_width_and_depth_are_taken():
     "value", [Point(1, "a"), Box(1, None), {"a": (1, Point(2.0, b""))}, [1, 2]]
 )
 def test_an_object_of_plain_fields_needs_no_pickle(value):
-    lists = Lists(lambda: 9)
+    lists = Lists(lambda _: 9, TaskLock())
     lists.write("key", value)
     assert "large_binary" not in str((pairs := lists.drain()).values.type)
     assert repr(list(pairs)) == repr([("key", value)])
 
 
 def test_a_class_that_pickles_itself_is_left_to_do_so():
-    lists = Lists(lambda: 9)
+    lists = Lists(lambda _: 9, TaskLock())
     lists.write("key", Forgetful(1, 2))
     assert list(lists.drain()) == [("key", Forgetful(1, "forgotten"))]
 
 
 def test_a_value_that_holds_itself_still_does():
-    lists, value = Lists(lambda: 9), {"n": 1}
+    lists, value = Lists(lambda _: 9, TaskLock()), {"n": 1}
     value["self"] = value
     lists.write("key", value)
     ((_, found),) = lists.drain()
@@ -152,7 +153,7 @@ def test_a_value_that_holds_itself_still_does():
 
 
 def test_fields_that_share_an_object_still_do():
-    lists, shared = Lists(lambda: 9), [1]
+    lists, shared = Lists(lambda _: 9, TaskLock()), [1]
     lists.write("key", Box(1, 2))
     lists.write("key", Box(shared, shared))
     first, second = (value for _, value in lists.drain())
@@ -209,7 +210,7 @@ def test_a_class_is_on_a_worker_what_it_is_here(cls):
 
 
 def test_a_field_that_needs_a_pickle_puts_later_values_in_one():
-    lists = Lists(lambda: 9)
+    lists = Lists(lambda _: 9, TaskLock())
     for _ in range(2):
         lists.write("key", {"a": 2**70, "b": 2**71})
         assert list(pairs := lists.drain()) == [("key", {"a": 2**70, "b": 2**71})]
