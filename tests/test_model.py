@@ -200,7 +200,6 @@ def test_a_key_with_more_values_than_a_chunk_is_one_call(read):
     ("keys", "message"),
     [
         ([1, "1"], "cannot be compared"),
-        ([None, "a"], "cannot be compared"),
         ([("a", 1), ("a", "x")], "cannot be compared"),
         ([1.0, float("nan")], r"row 2: nan cannot be a key"),
         ([("a", float("nan"))], "nan cannot be a key"),

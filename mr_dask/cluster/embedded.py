@@ -17,6 +17,7 @@ from typing import Any, ClassVar, Literal
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, Nanny, SpecCluster, Status
+from distributed.utils import silence_logging_cmgr
 
 from mr_dask import shutdown
 from mr_dask.cluster import children, private
@@ -85,6 +86,8 @@ class _Started:
 _lock = threading.Lock()
 _started: list[_Started] = []
 _parents: list[_Started] = []
+# Dask's own log is silent for as long as there is any such cluster. They end in any order.
+_silence = ExitStack()
 
 
 def _forget_parent() -> None:
@@ -122,6 +125,8 @@ def _found_or_started(wish: Wish, size: tuple[int, int | None]) -> _Started:
     for processes in {"threads": [False], "forks": [True, False], "processes": [True]}[wish]:
         if found := next((c for c in usable if c.processes == processes), None):
             return found
+    if not _started:
+        _silence.enter_context(silence_logging_cmgr(logging.CRITICAL))
     with ExitStack() as closing, dask.config.set(_CONFIG):
         client, processes = _start(wish, *size, closing)
         new = _Started(processes, size, client, closing.pop_all())
@@ -163,7 +168,6 @@ def _start(
         workers=dict(enumerate(workers)),
         scheduler={"cls": private.PrivateScheduler, "options": common | {"dashboard": False}},
         security=security,
-        silence_logs=logging.CRITICAL,
         shutdown_on_close=False,  # Or a forked child would wait for this cluster when it exits.
     )
     closing.callback(_within_limit, cluster.close)
@@ -219,8 +223,11 @@ def _close_retired() -> None:
     for started in [started for started in _started if started.retired and not started.jobs]:
         _started.remove(started)
         started.closing.close()
+    if not _started:
+        _silence.close()
 
 
 def close() -> None:
     while _started:
         _started.pop().closing.close()
+    _silence.close()

@@ -156,7 +156,7 @@ def _orderable(key: Any) -> Any:
     if isinstance(key, tuple):
         return tuple(map(_orderable, key))
     less = getattr(type(key), "__lt__", None)
-    if isinstance(key, Enum) and less is object.__lt__:
+    if isinstance(key, Enum) and less is vars(object)["__lt__"]:
         return _Instance(type(key), key.value if isinstance(key, Flag) else _places(type(key))[key])
     if is_dataclass(key) and is_generated(less):
         return _Instance(type(key), _orderable(compared_fields(key)))

@@ -74,6 +74,15 @@ def test_what_tasks_print_reaches_their_cell_up_to_a_limit(cell, place):
 
 
 @pytest.mark.parametrize("place", PLACES)
+def test_what_tasks_log_appears_under_their_cell(cell, place):
+    cell("import logging\nlog = logging.getLogger('mine')\nlog.setLevel('INFO')")
+    cell("log.handlers = [logging.StreamHandler()]")
+    for _ in range(2):
+        shown = cell(f"Job(lambda key, line: log.info('saw %s', line)).run('in', {place})")
+        assert shown.stderr == "saw a b\nsaw b c\n"
+
+
+@pytest.mark.parametrize("place", PLACES)
 def test_an_error_is_short_and_shows_the_users_line_and_the_record(cell, place):
     cell("def deep(n, line): return deep(n - 1, line) if n else int(line)")
     cell("def bad(key, line):\n print('before')\n yield deep(50, line), 1")
@@ -126,6 +135,16 @@ def test_the_cluster_ends_with_the_kernel(here, ending, monkeypatch):
             kernel.manager.shutdown_kernel()
             assert not list(here.glob("mr-dask-*"))
         wait_until(lambda: not any(map(is_alive, children)))
+
+
+@pytest.mark.ci
+def test_a_kernel_with_a_cluster_of_its_own_leaves_no_result_behind(here):
+    with started(here) as kernel:
+        kernel(SETUP + "Client(n_workers=1, host='127.0.0.1', dashboard_address='127.0.0.1:0')")
+        assert not kernel("result = Job().run([(0, 0)], scratch='.')").error
+        assert list(here.glob("mr-dask-*"))
+        kernel.manager.shutdown_kernel()
+        assert not list(here.glob("mr-dask-*"))
 
 
 def is_alive(process):

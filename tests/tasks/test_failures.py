@@ -164,7 +164,10 @@ def test_a_record_whose_pair_is_bad_can_be_skipped(here):
     assert [value for value, _ in result.side_output("side")] == ["1", "2", "4"]
 
 
-def test_a_stray_none_among_keys_names_its_line(here):
+def test_none_among_keys_is_a_key_and_comes_first(here):
     write(here / "in", "a\n\nb\n")
-    with pytest.raises(JobFailed, match="in:2: the keys None and 'a' cannot be compared"):
-        run(Job(lambda key, value: [(value or None, 1)]), "in")
+    assert list(run(Job(lambda key, value: [(value or None, 1)]), "in")) == [
+        (None, 1),
+        ("a", 1),
+        ("b", 1),
+    ]

@@ -1,0 +1,124 @@
+"""Each task draws its own random numbers, and a seeded job is repeatable."""
+
+import random
+from random import random as imported
+
+import numpy as np
+import pytest
+
+from mr_dask import Job, Mapper, Reducer
+from tests.support import run, write
+
+TASKS = [(number, 0) for number in range(6)]
+
+
+def by_module():
+    return random.random()
+
+
+def by_numpy_module():
+    return float(np.random.normal())
+
+
+def seeded(make, method):
+    def prepare():
+        draw = getattr(make(7), method)
+        draw()  # A normal variate leaves its twin in the generator.
+        return lambda: float(draw())
+
+    return prepare
+
+
+def seeded_globally(seed, draw):
+    return lambda: seed(7) or draw
+
+
+GENERATORS = {
+    "Random": seeded(random.Random, "gauss"),
+    "default_rng": seeded(np.random.default_rng, "random"),
+    "RandomState": seeded(np.random.RandomState, "normal"),
+    "Philox": seeded(lambda seed: np.random.Generator(np.random.Philox(seed)), "random"),
+    "from random import": seeded_globally(random.seed, imported),
+    "import random": seeded_globally(random.seed, by_module),
+    "np.random": seeded_globally(np.random.seed, by_numpy_module),
+}
+
+
+@pytest.mark.parametrize("prepare", GENERATORS.values(), ids=GENERATORS)
+def test_tasks_agree_in_setup_differ_after_it_and_repeat_anywhere(prepare, scheduler):
+    def drawn(**how):
+        draw = prepare()
+
+        class Draw(Mapper):
+            def setup(self, context):
+                context.write_to("setup", 0, draw())
+
+            def map(self, key, value):
+                yield key, draw()
+
+        class Again(Reducer):
+            def setup(self, context):
+                yield "setup", draw()
+
+            def reduce(self, key, values):
+                yield from ((key, value) for value in [*values, draw()])
+
+        result = Job(Draw, Again, reducers=2).run(TASKS, split_size=1, quiet=True, **how)
+        return list(result), [value for _, value in result.side_output("setup")]
+
+    pairs, in_setup = drawn(workers=0)
+    in_setup += [value for key, value in pairs if key == "setup"]
+    assert len(in_setup) == 8 and set(in_setup) == {prepare()()}
+    assert len({value for key, value in pairs if key != "setup"}) == 12
+    assert drawn()[0] == drawn(client=scheduler)[0] == pairs
+
+
+@pytest.mark.parametrize("draw", [imported, by_module, by_numpy_module])
+def test_the_next_job_draws_anew_from_the_shared_generators(draw):
+    job = Job(lambda key, value: [(key, draw())])
+    assert list(run(job, TASKS)) != list(run(job, TASKS))
+
+
+def test_a_seed_for_each_record_gives_what_plain_python_does():
+    def mapper(key, value):
+        random.seed(key)
+        np.random.seed(key)
+        yield key, (random.random(), float(np.random.rand()))
+
+    result = Job(mapper).run(TASKS, split_size=1, quiet=True)
+    assert list(result) == [pair for task in TASKS for pair in mapper(*task)]
+
+
+def test_each_combiner_goes_on_with_its_tasks_stream():
+    class Pick(Reducer):
+        def __init__(self):
+            self.generator = random.Random(1)
+
+        def setup(self, context):
+            self.salt = self.generator.random()
+
+        def reduce(self, key, values):
+            yield key, (self.salt, self.generator.random())
+
+    pairs = [(number % 3, (0.0, 0.0)) for number in range(6)]
+    values = [value for _, value in run(Job(combiner=Pick(), reducers=3), pairs, split_size=80)]
+    assert {salt for salt, _ in values} == {random.Random(1).random()}
+    assert len(set(values)) == len(values) > 3
+
+
+def test_a_generator_in_a_module_that_a_task_imports_is_its_own_too(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    write(tmp_path / "dice.py", "import numpy\nrng = numpy.random.default_rng(1)")
+
+    def mapper(key, value):
+        import dice
+
+        yield dice.rng.random(), key
+
+    assert len(dict(run(Job(mapper), TASKS, split_size=1))) == len(TASKS)
+
+
+def test_check_names_chance():
+    generator = random.Random(0)
+    (finding,) = Job(lambda key, value: [(key, generator.random())]).check(TASKS).findings
+    assert "chance" in finding.cause
