@@ -36,6 +36,9 @@ _BY_STATUS = {
     405: errno.ENOTSUP,
     410: errno.ENOENT,
 }
+# A file is already split when its server stops sending ranges, so each task would download all
+# that lies before its split. Past this much, that is refused.
+_MOST_SKIPPED = 64 * MB
 _PARTIAL, _UNSATISFIABLE = 206, 416
 
 
@@ -178,6 +181,9 @@ class _Reader(RangeReader):
                     data = io.BufferedReader(response).read(end - start + 1)
                     span = response.headers.get("Content-Range", "")
                     return data, size_in_content_range(self._url, span, start, end, len(data))
+            if start > _MOST_SKIPPED:
+                reason = "The server has stopped sending ranges. Download the file first"
+                raise failure(errno.EIO, self._url, reason)
             self._by_ranges = False
         if start < self._downloaded and not self._copy:
             self._copy = self._copy_to_disk()

@@ -165,6 +165,13 @@ def test_only_a_file_that_comes_in_ranges_is_splittable(server):
         assert entry.splittable == (quirk in (correct, compresses_if_allowed))
 
 
+def test_a_server_that_stops_sending_ranges_is_refused_far_into_a_file(server, monkeypatch):
+    monkeypatch.setattr("mr_dask.storage.http._MOST_SKIPPED", 100_000)
+    server.quirk = ignores_later_ranges
+    with pytest.raises(JobFailed, match="stopped sending ranges"):
+        values(f"{server.url}/a")
+
+
 def test_a_gz_file_that_is_labelled_as_compressed_is_unpacked_once(server):
     server.content = gzip.compress(TEXT)
     server.quirk = lambda answer: answer.fields.update({"Content-Encoding": "gzip"})
