@@ -329,7 +329,7 @@ def test_side_outputs_get_parts_of_their_own(kind, here):
     result = run(job, [(0, n) for n in range(4)], "out")
     assert list(result) == [(0, "even"), (2, "even")]
     assert list(result.side_output("odd")) == [(1, None), (3, None)]
-    assert {"text": "odd-m-00000", "parquet": "_odd-m-00000.parquet"}[kind] in names("out")
+    assert {"text": "odd-m-00000", "parquet": "_odd-m-00000"}[kind] in names("out")
     run(job, [(0, 0)], "out", overwrite=True)
     assert len(names("out")) == 2
 

@@ -5,11 +5,12 @@ from collections import Counter, namedtuple
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
 from mr_dask import Job, JobFailed, Mapper
-from tests.support import names, run
+from tests.support import names, run, write
 
 COPY = Job(reducers=0)
 PARQUET = COPY.replace(output_format="parquet")
@@ -141,3 +142,23 @@ def test_values_that_one_column_would_change_fail_the_job(values, split_size, he
 def test_a_given_type_changes_no_value_at_any_depth(kind, value, here):
     with pytest.raises(JobFailed, match="does not fit the column 'v'"):
         run(PARQUET.replace(columns={"k": str, "v": kind}), [("a", value)], "out")
+
+
+@pytest.mark.parametrize("columns", [None, ["k", "v"], {"k": str, "v": None}])
+def test_an_empty_run_of_unknown_types_has_no_parts_to_spoil_a_table(columns, here):
+    job = Job(output_format="parquet", columns=columns, reducers=2)
+    empty = run(job, write(here / "empty", ""), "table/day=1")
+    run(job, [("a", 1)], "table/day=2")
+    assert names("table/day=1") == ["_SUCCESS"]
+    assert list(empty) == list(run(job, empty)) == empty.to_arrow().to_pylist() == []
+    assert pd.read_parquet("table").to_numpy().tolist() == [["a", 1, 2]]
+
+
+def test_a_side_output_is_parquet_under_a_name_that_readers_of_the_folder_pass_over(here):
+    job = PARQUET.replace(mapper=lambda key, value, context: context.write_to("late", key, value))
+    write(here / "out/_late-m-00000.parquet", "as format version 1 named it")
+    write(here / "out/_SUCCESS", "")
+    result = run(job, [("a", 1)], "out", overwrite=True)
+    assert names("out") == ["_SUCCESS", "_late-m-00000"]
+    assert list(result.side_output("late")) == [("a", 1)]
+    assert pd.read_parquet("out/_late-m-00000").to_numpy().tolist() == [["a", 1]]

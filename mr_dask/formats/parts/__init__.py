@@ -13,7 +13,7 @@ from mr_dask.formats.parts.text import TextWriter
 
 __all__ = ["NAME", "Part", "Writer", "name", "reader", "writer"]
 
-#: Every name that `name` gives.
+#: Every name that `name` gives, and `_late-m-00000.parquet`, a side output of format version 1.
 NAME = re.compile(
     r"(part|_?[A-Za-z0-9]+-[mr])-\d{5,}(\.parquet|\.arrow|"
     + "|".join(re.escape(ending) for ending, _ in CODECS.values())
@@ -22,11 +22,16 @@ NAME = re.compile(
 
 
 def name(output: str | None, task: str, number: int, kind: str, spec: JobSpec) -> str:
-    """Hadoop's name for a part. A Parquet side output is hidden from those who read the folder."""
-    stem = f"{'_' * (kind == 'parquet')}{output}" if output else "part"
+    """Hadoop's name for a part, except that a Parquet side output is hidden from other readers.
+
+    pandas and Spark pass over a name that starts with `_`. Dask, DuckDB and the glob `*.parquet`
+    pass over one that lacks that ending.
+    """
     letter = "" if spec.streaming_names and not output else f"-{task[0]}"
-    ending = CODECS[spec.compression][0] if kind == "text" and spec.compression else ""
-    return f"{stem}{letter}-{number:05}{ending if kind == 'text' else '.' + kind}"
+    stem = f"{output or 'part'}{letter}-{number:05}"
+    if kind == "text":
+        return stem + (CODECS[spec.compression][0] if spec.compression else "")
+    return f"_{stem}" if output and kind == "parquet" else f"{stem}.{kind}"
 
 
 def writer(kind: str, spec: JobSpec, stream: IO[bytes]) -> Writer:

@@ -122,10 +122,16 @@ def _conformed(table: Any, schema: Any) -> Any:
 
 
 def unify(parts: list[Part], codec: str | None) -> list[Part]:
-    """Write again, beside itself, each part whose schema is not the widest."""
+    """The parts to publish. Each whose schema is not the widest is written again, beside itself.
+
+    An output with no rows has no parts, unless the job gave each column a type. Readers take a
+    table's schema from its first file, so one of unknown types would spoil the folders beside it.
+    """
     try:
         _tuples_of(parts)
         schema = _widened([schema for part in parts for _, schema in part.detail.files])
+        if not any(part.rows for part in parts) and pa.null() in schema.types:
+            return []
         return [
             part if [s for _, s in part.detail.files] == [schema] else _rewrite(part, schema, codec)
             for part in parts
