@@ -5,7 +5,8 @@ from pipelines import DATA
 
 TABLE = Table(
     key_words=["name", "student", "姓名", "学生"],
-    value_words=["score", "grade", "mark", "成绩", "分数"],
+    value_words=["score", "grade", "mark", "point", "成绩", "分数"],
+    vague_words=["grade"],  # It may also be a year of school.
 )
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -11,16 +11,23 @@ import numpy as np
 import pyarrow as pa
 
 from mr_dask.config import parse_size
-from mr_dask.errors import brief
+from mr_dask.errors import JobFailed, brief
 from mr_dask.formats.base import Piece, Reading
 from mr_dask.formats.blocks import read_blocks
 from mr_dask.formats.cells import MISQUOTED, Rows
 from mr_dask.formats.lines import Lines
-from mr_dask.formats.quoting import LONGEST_QUOTED, Dialect, check_separator
+from mr_dask.formats.quoting import LONGEST_QUOTED, Dialect, StrayQuotes, check_separator
 from mr_dask.formats.rows import read_rows
 from mr_dask.formats.top import Top
 from mr_dask.records import Batch, Numbers
 from mr_dask.records.nested import row_values
+
+_SEPARATORS = ",\t;，|"
+_SAMPLE_RECORDS = 256
+_SAY_QUOTES = (
+    'Use Input(path, format="tsv", quotes=False) if quotes are plain text, or quotes=True if they '
+    "enclose cells"
+)
 
 
 @dataclass(frozen=True)
@@ -46,13 +53,14 @@ class _Header:
 class Csv(Lines):
     """The key is a record's byte offset, the value a dict of its cells, as text, by title.
 
-    `columns` picks titles. Without `quotes`, a quote is text like any other. `longest` limits a
-    record that has line breaks in it.
+    `columns` picks titles. With `quotes=False` a quote is text like any other, and with True it
+    may enclose a cell. So it may by default, unless that would join lines of tab-separated text
+    that look like rows. `longest` limits a record that has line breaks in it.
     """
 
     columns: Sequence[str] | None = None
     separator: str | None = None
-    quotes: bool = True
+    quotes: bool | None = None
     longest: int | str = LONGEST_QUOTED
     usual_separator: ClassVar[str] = ","
 
@@ -73,13 +81,16 @@ class Csv(Lines):
             raise top.failure(header.line, problem)
         places = {title: place for place, title in enumerate(header.named)}
         columns = {title: places[title] for title in self.columns or places}
+        if self.quotes is None and header.dialect.separator == "\t":
+            stray_quotes = StrayQuotes(len(header.titles), _SAY_QUOTES)
+            header = replace(header, dialect=replace(header.dialect, stray_quotes=stray_quotes))
         for rows in read_rows(piece, reading, header.dialect):
             yield _batch(rows, header, columns, reading, picked=bool(self.columns))
 
     def _header(self, top: Top) -> _Header | None:
         """The header also shows if the file has another separator, or a space after each."""
         separator = self.separator or self.usual_separator
-        dialect = Dialect(separator, quotes=self.quotes, longest=int(self.longest))
+        dialect = Dialect(separator, quotes=self.quotes is not False, longest=int(self.longest))
         if (header := _first_record(top, dialect)) is None:
             return None
         above = -1
@@ -87,10 +98,8 @@ class Csv(Lines):
             above, dialect = header.line, replace(dialect, separator=self.separator or hint[1])
             if (header := _first_record(top, dialect, above)) is None:
                 return None
-        elif not header.is_cut and not self.separator:
-            others = (it for it in ",\t;，|" if it in "".join(header.titles))
-            tries = (_first_record(top, replace(dialect, separator=it)) for it in others)
-            header = next((it for it in tries if it and it.is_cut), header)
+        elif not self.separator and not (separator == "\t" and header.is_cut):
+            header = _best_separated(top, header)
         if header.titles[1:] and all(title.startswith(" ") for title in header.titles[1:]):
             return _first_record(top, replace(header.dialect, padded=True), above)
         return header
@@ -115,6 +124,48 @@ class Tsv(Csv):
     """As `Csv`, with tabs."""
 
     usual_separator: ClassVar[str] = "\t"
+
+
+def _best_separated(top: Top, usual: _Header) -> _Header:
+    """The header as cut by the separator that fits the first records best. A tie is an error."""
+    headers, text = [usual], "".join(usual.titles)
+    for separator in _SEPARATORS:
+        if separator != usual.dialect.separator and separator in text:
+            with suppress(JobFailed):  # With the wrong separator, a quote may never close.
+                headers += filter(
+                    None, [_first_record(top, replace(usual.dialect, separator=separator))]
+                )
+    headers = [header for header in headers if header.is_cut] or [usual]
+    if len(headers) == 1:
+        return headers[0]
+    # A quote that is left in a title shows that the separator has cut a quoted title in two.
+    fits = [(_fitting_records(top, it), -"".join(it.titles).count('"')) for it in headers]
+    best = [header for header, fit in zip(headers, fits, strict=True) if fit == max(fits)]
+    if best[1:] and max(fits)[0]:
+        first, second = (header.dialect.separator for header in best[:2])
+        raise top.failure(
+            usual.line,
+            f"the separator could be {first!r} or {second!r}, which give the titles "
+            f"{brief(best[0].titles)} or {brief(best[1].titles)}. Say which, as in "
+            f'Input(path, format="csv", separator={second!r}), or put the line "sep={second}" '
+            "at the top of the file",
+        )
+    return best[0]
+
+
+def _fitting_records(top: Top, header: _Header) -> int:
+    """How many of the first records have as many cells as the header."""
+    fits: list[bool] = []
+    some, reading = next(top.tries())
+    with suppress(JobFailed), closing(read_rows(some, reading, header.dialect)) as found:
+        for rows in found:
+            is_sound = rows.counts == len(header.titles)
+            is_sound[rows.misquoted] = False
+            below = (rows.records.offsets > header.offset) & _has_text(rows, header.dialect)
+            fits += is_sound[below][:_SAMPLE_RECORDS].tolist()
+            if len(fits) >= _SAMPLE_RECORDS:
+                break
+    return sum(fits[:_SAMPLE_RECORDS])
 
 
 def _first_record(top: Top, dialect: Dialect, above: int = -1) -> _Header | None:
@@ -162,9 +213,9 @@ def _batch(
                     f"column {rows.filled[row]} is filled, but has no title in the header. Give it "
                     "one, or pick the others with columns="
                 )
-            reading.reject(
-                int(records.numbers[row]), text, MISQUOTED if row in misquoted else reason
-            )
+            if row in misquoted:
+                reason = header.dialect.with_remedy(MISQUOTED)
+            reading.reject(int(records.numbers[row]), text, reason)
     firsts = None
     if not (good := wanted & ~bad).all():
         records, firsts = records[good], rows.firsts[good]

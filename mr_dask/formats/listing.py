@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from mr_dask import storage
 from mr_dask.errors import JobRefused
+from mr_dask.formats import parts
 from mr_dask.formats.base import Piece
 from mr_dask.storage import Entry
 
@@ -21,9 +22,15 @@ def is_hidden(url: str) -> bool:
 
 
 def list_files(
-    paths: list[str | os.PathLike[str]], recursive: bool, note: Callable[[str], None]
+    paths: list[str | os.PathLike[str]],
+    recursive: bool,
+    note: Callable[[str], None],
+    mix_outputs: bool = True,
 ) -> list[Piece]:
-    """Each input file as one piece. A file that is named twice is read twice, as in Hadoop."""
+    """Each input file as one piece. A file that is named twice is read twice, as in Hadoop.
+
+    Without `mix_outputs`, a job's output folder is refused if it has side outputs among its parts.
+    """
     files: list[tuple[Entry, tuple[str, ...]]] = []
     passed_over = []
     for path in paths:
@@ -37,7 +44,7 @@ def list_files(
             if entry.kind == "file" and is_hidden(entry.url):
                 passed_over.append(entry)
             else:
-                files += _files_of(entry, recursive)
+                files += _files_of(entry, recursive, mix_outputs)
     for entry in passed_over:
         # A shell turns `out/*` into names such as these.
         reason = f"{storage.shown(entry.url)} is not read: its name starts with '_' or '.'."
@@ -53,7 +60,7 @@ def list_files(
 
 
 def _files_of(
-    entry: Entry, recursive: bool, above: tuple[str, ...] = ()
+    entry: Entry, recursive: bool, mix_outputs: bool, above: tuple[str, ...] = ()
 ) -> list[tuple[Entry, tuple[str, ...]]]:
     """Each file in an input, with the names of the sub-folders that lead to it."""
     if entry.kind == "file":
@@ -73,13 +80,29 @@ def _files_of(
     held = [storage.basename(child.url) for child in children]
     if storage.SUCCESS not in held and any(child.startswith(COMMITTING) for child in held):
         raise JobRefused(f"The input {name} is the output of a job that has not finished.")
+    if not mix_outputs:
+        _refuse_side_outputs(name, held)
     visible = (child for child in children if not is_hidden(child.url))
     own = (storage.basename(entry.url),) if above else ()
     return [
         (file, own + folders)
         for child in visible
-        for file, folders in _files_of(child, recursive, (*above, real))
+        for file, folders in _files_of(child, recursive, mix_outputs, (*above, real))
     ]
+
+
+def _refuse_side_outputs(folder: str, held: list[str]) -> None:
+    outputs = {
+        name.partition("-")[0] for name in held if parts.NAME.fullmatch(name) and name[0] != "_"
+    }
+    sides = sorted(outputs - {"part"})
+    # A side output that was copied into a folder of its own is all that the user can mean.
+    if sides and (len(outputs) > 1 or storage.SUCCESS in held):
+        raise JobRefused(
+            f"The input {folder} holds a job's side output {sides[0]!r} beside its main output. "
+            f"Say which to read: '{folder}/part-*' for the main output, '{folder}/{sides[0]}-*' "
+            f"for the side output, or '{folder}/*' for every file."
+        )
 
 
 def matches(path: str | os.PathLike[str], hidden: bool = False) -> list[Entry]:

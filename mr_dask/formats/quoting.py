@@ -22,16 +22,34 @@ LONGEST_QUOTED = 8 * MB
 
 
 @dataclass(frozen=True)
+class StrayQuotes:
+    """Many programs write TSV with no quoting, so two quotes in it may enclose rows by chance.
+
+    A record of several lines is refused if its first and last lines each have the `width` of a
+    whole row. `remedy` says what the user can do about it.
+    """
+
+    width: int
+    remedy: str
+
+
+@dataclass(frozen=True)
 class Dialect:
     """With `padded`, blanks around a cell are dropped, and the separator " " is any run of them.
 
-    `longest` limits the bytes of a record that has line breaks in it.
+    `longest` limits the bytes of a record that has line breaks in it. `stray_quotes` is set where
+    a quote may be plain text.
     """
 
     separator: str
     padded: bool = False
     quotes: bool = True
     longest: int = LONGEST_QUOTED
+    stray_quotes: StrayQuotes | None = None
+
+    def with_remedy(self, reason: str) -> str:
+        """A complaint about a quote, with what to do if the quote is plain text."""
+        return f"{reason}. {self.stray_quotes.remedy}" if self.stray_quotes else reason
 
     @property
     def by_blanks(self) -> bool:

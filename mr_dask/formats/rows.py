@@ -53,7 +53,8 @@ def read_rows(piece: Piece, reading: Reading, dialect: Dialect) -> Generator[Row
                 if not joiner.open:
                     break
         if joiner.open:
-            raise _Unreadable(joiner.open[0].numbers[0], "a quote in this record is never closed")
+            reason = dialect.with_remedy("a quote in this record is never closed")
+            raise _Unreadable(joiner.open[0].numbers[0], reason)
     except _Unreadable as error:
         line = blocks.lines_before(piece, reading.encoding) + error.line + 1
         raise JobFailed(f"{piece.name}:{line}: {error.reason}.") from None
@@ -87,7 +88,9 @@ class _Joiner:
         lasts = _last_lines(scan, block)
         done = lasts[-1] + 1 if len(lasts) else 0
         if done:
-            self._check(block, np.append(0, lasts[:-1] + 1), lasts)
+            firsts = np.append(0, lasts[:-1] + 1)
+            self._check(block, firsts, lasts)
+            self._refuse_stray_quotes(text, block, firsts, lasts)
             yield _cut(scan, _records(block, lasts))
         if done < len(block.lines):
             self._inside, self.open = True, [block[done:]]
@@ -115,9 +118,33 @@ class _Joiner:
             reason = "a line of this record does not decode. Name the encoding with --encoding"
             raise _Unreadable(numbers[torn][0], reason)
 
+    def _refuse_stray_quotes(
+        self, text: bytes, block: Block, firsts: Numbers, lasts: Numbers
+    ) -> None:
+        if (stray := self._dialect.stray_quotes) is None:
+            return
+        separator, several = self._dialect.separator.encode(), lasts > firsts
+        firsts, lasts = firsts[several], lasts[several]
+
+        def are_whole_rows(lines: Spans) -> Numbers:
+            edges = zip(lines.starts.tolist(), lines.ends.tolist(), strict=True)
+            counts = np.array([text.count(separator, start, end) for start, end in edges])
+            whole: Numbers = counts == stray.width - 1
+            return whole
+
+        doubtful = are_whole_rows(block.lines[firsts]) & are_whole_rows(block.lines[lasts])
+        if doubtful.any():
+            first, last = firsts[doubtful][0], lasts[doubtful][0]
+            reason = (
+                f"a quote here joins {last - first + 1:,} lines into one record, but they could "
+                "also be rows with a stray quote in them"
+            )
+            raise _Unreadable(block.numbers[first], self._dialect.with_remedy(reason))
+
     def _too_long(self, line: int) -> _Unreadable:
         size = f"{self._dialect.longest / MB:g} MB"
-        return _Unreadable(line, f"a quote in this record is not closed within the limit of {size}")
+        reason = f"a quote in this record is not closed within the limit of {size}"
+        return _Unreadable(line, self._dialect.with_remedy(reason))
 
 
 def _cut(scan: Scan, records: Block) -> Rows:

@@ -91,7 +91,10 @@ def make_plan(spec: JobSpec, inputs: Any) -> Plan:
             ready[number] = [()] * data.npartitions
         elif isinstance(data, _Paths):
             form = formats.input_format(given.format or spec.input_format, given.options, spec.conf)
-            files[number] = list_files(data, spec.settings.recursive, plan.notes.append)
+            # Streaming reads every file of a folder, as it does on Hadoop.
+            files[number] = list_files(
+                data, spec.settings.recursive, plan.notes.append, mix_outputs=spec.streaming_names
+            )
         else:
             with classes.in_use():
                 ready[number] = [

@@ -1,4 +1,5 @@
 import bz2
+import gc
 import gzip
 import io
 import lzma
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mr_dask import Input, Job, JobFailed, Mapper
+from mr_dask.cli import main
 from mr_dask.formats import blocks
 from tests.support import names, run, write
 
@@ -144,6 +146,26 @@ def test_a_line_past_the_limit_is_refused_by_its_number(split_size, here, monkey
         write(here / "in", f"a\r\n{'x' * length}\r\nb")
         with pytest.raises(JobFailed, match=r"^in:2: the line is longer than the limit"):
             values("in", split_size=split_size)
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_a_folder_with_side_outputs_is_read_only_by_a_glob(compression, here):
+    def divide(key, value, context):
+        context.write(key, value) if value > 0 else context.write_to("rejected", key, value)
+
+    run(Job(divide, compression=compression), [("a", 5), ("a", -9)], "runs/first")
+    for path in ("runs/first", "runs/*", "runs"):
+        with pytest.raises(JobFailed, match=r"side output 'rejected'.*runs/first/part-\*"):
+            values(path, recursive=True)
+    assert values("runs/first/part-*") == ["a\t5"]
+    assert values("runs/first/rejected-*") == ["a\t-9"]
+    assert values("runs/first/*") == ["a\t5", "a\t-9"]
+    words = "streaming -input runs/first -output all -mapper cat --workers 0"
+    assert main(words.split()) == 0
+    gc.unfreeze()
+    assert sorted(values("all")) == ["a\t-9", "a\t5"]
+    write(here / "copied/rejected-m-00000", "x")
+    assert values("copied") == ["x"]
 
 
 def test_paths_globs_and_folders(here):

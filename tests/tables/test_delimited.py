@@ -3,6 +3,7 @@ import gzip
 import io
 import random
 
+import pandas as pd
 import pytest
 
 from mr_dask import Input, Job, JobFailed, Mapper, Sum, TotalOrder, parse
@@ -59,7 +60,7 @@ def test_any_split_gives_the_records_and_lines_of_the_csv_module(seed, tmp_path,
     assert not refused
     for size, block in [(2**20, 2**20), (2**20, draw.randint(1, 30)), (draw.randint(2, 30), 16)]:
         monkeypatch.setattr(blocks, "BATCH_BYTES", block)
-        found, rejected, _ = read(Csv(separator=separator), path, size, encoding)
+        found, rejected, _ = read(Csv(separator=separator, quotes=True), path, size, encoding)
         assert found == records
         assert [line for line, _ in rejected] == ragged
 
@@ -155,6 +156,58 @@ def test_what_a_spreadsheet_leaves_round_the_cells_is_passed_over(text, size, tm
 def test_a_separator_that_is_given_is_the_only_one(tmp_path):
     path = write(tmp_path / "a.csv", "x;y\n1;2\n")
     assert read(Csv(separator=","), path)[0] == [(2, 4, {"x;y": "1;2"})]
+
+
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        ("Price, EUR;Name\n2;x\n", {"Price, EUR": "2", "Name": "x"}),
+        ("Price, EUR;Name\n1,5;x\n2;y\n", {"Price, EUR": "1,5", "Name": "x"}),
+        ('Name;"Price, EUR"\nx;1,5\n', {"Name": "x", "Price, EUR": "1,5"}),
+        ('id,"a;b"\n1,"c;d"\n', {"id": "1", "a;b": "c;d"}),
+        ("id,a|b\n1,c\n", {"id": "1", "a|b": "c"}),
+        ("sep=;\nPrice, EUR;Name\n1,5;x\n", {"Price, EUR": "1,5", "Name": "x"}),
+    ],
+)
+def test_the_records_show_which_of_a_headers_two_separators_is_meant(text, row, tmp_path):
+    records, rejected, _ = read(Csv(), write(tmp_path / "a.csv", text), 6)
+    assert (records[0][2], rejected) == (row, [])
+
+
+@pytest.mark.parametrize("form", [Csv, Tsv])
+def test_two_separators_that_fit_alike_stop_the_job(form, tmp_path):
+    path = write(tmp_path / "a.csv", "Price, EUR;Name\n1,5;x\n")
+    with pytest.raises(JobFailed, match=r"a\.csv:1: the separator could be .*separator=';'"):
+        read(form(), path)
+    assert read(form(separator=";"), path)[0] == [(2, 16, {"Price, EUR": "1,5", "Name": "x"})]
+
+
+def test_a_tab_in_the_header_of_tsv_is_its_separator(tmp_path):
+    path = write(tmp_path / "a.tsv", "Last, first\tTown\nLee, Ann\tBath\n")
+    assert read(Tsv(), path)[0] == [(2, 17, {"Last, first": "Lee, Ann", "Town": "Bath"})]
+
+
+@pytest.mark.parametrize("size", [2**20, 5])
+@pytest.mark.parametrize("last", ['3\tsize 5"', '3"\tc'])
+def test_a_stray_quote_in_tsv_swallows_no_rows(last, size, tmp_path):
+    path = write(tmp_path / "a.tsv", f'id\ttext\n1\t"Hi, he said\n2\tb\n{last}\n4\tx\n')
+    with pytest.raises(JobFailed, match=r"a\.tsv:2: a quote here joins 3 lines.*quotes=False"):
+        run(Job(input_format="tsv"), path, split_size=size, skip_bad_records=9)
+    assert [line for line, _, _ in read(Tsv(quotes=False), path, size)[0]] == [2, 3, 4, 5]
+    assert 3 not in [line for line, _, _ in read(Tsv(quotes=True), path, size)[0]]
+
+
+@pytest.mark.parametrize("cell", ['"Hi, he said', '"Hi", he said'])
+def test_any_misplaced_quote_in_tsv_names_the_option_that_reads_it(cell, tmp_path):
+    with pytest.raises(JobFailed, match=r"a\.tsv:2: .*quotes=False"):
+        run(Job(input_format="tsv"), write(tmp_path / "a.tsv", f"id\ttext\n1\t{cell}\n2\tb\n"))
+
+
+def test_tsv_that_pandas_quoted_is_read(tmp_path):
+    texts = ["two\nlines", 'say "hi"', "a\tb", '"\n\n"', "list:\n1\t2\nend"]
+    rows = [{"a": a, "b": b} for a in texts for b in texts[:2]] + [{"a": "1", "b": texts[-1]}]
+    pd.DataFrame(rows).to_csv(tmp_path / "a.tsv", sep="\t", index=False)
+    assert [row for _, _, row in read(Tsv(), tmp_path / "a.tsv", 40)[0]] == rows
 
 
 def test_titles_that_are_digits_still_give_a_dict(tmp_path):

@@ -46,6 +46,9 @@ def pairs(tmp_path, text, **options):
         "Student Name,Score (%)\nAnn,90\nBob,80\n",
         "Student ID,Name,No.,Final score\nS1,Ann,1,90\nS2,Bob,1,80\n",
         "name,grade,score\nAnn,A,90\nBob,B,80\n",
+        "name,grade,points\nAnn,A,90\nBob,B,80\n",
+        "id,name,grade\n1,Ann,90\n2,Bob,80\n",
+        'Ann\t"two\nlines"\t90\nBob\tart\t80\n',
         "score;name\n90;Ann\n80;Bob\n",
         "序号，学生姓名，期末成绩\n1，Ann，90\n2，Bob，80\n",
         "姓 名,语文\nAnn,90\nBob,80\n",
@@ -88,8 +91,18 @@ def test_names_and_scores_come_out_as_meant(text, wanted, tmp_path):
 
 def test_a_title_is_quoted_once_in_the_summary(tmp_path):
     path = write(tmp_path / "s.csv", "期末成绩表,,\n姓名,科目,成绩\nAnn,art,90\nBob,art,80\n")
-    (note,) = run(average.job, path, split_size=10).notes
+    _, note = run(average.job, path, split_size=10).notes
     assert note.endswith("s.csv:1: skipped the title '期末成绩表,,'.")
+
+
+def test_the_summary_names_the_columns_once_for_all_files_that_are_alike(tmp_path):
+    for name in "ab":
+        write(tmp_path / name, "ID,Student,Age,Score\n1,Ann,17,90\n")
+    write(tmp_path / "c", "Bob art 80\n")
+    assert run(average.job, tmp_path, split_size=10).notes == (
+        "Took column 2 ('Student') for the name, and column 4 ('Score') for the score.",
+        "Took column 1 for the name, and column 3 for the score.",
+    )
 
 
 MANY = HEAD_LINES + 10
@@ -101,6 +114,10 @@ ASKED = [
     ("name,id,Art\nAnn,1,90\n", 1, "--score-columns 3", {"value_columns": ["ART"]}, ("Ann", 90)),
     ("name,id,result\nAnn,1,A\n", 1, "--score-columns", {"value_columns": ["id"]}, ("Ann", 1)),
     ("name,grade,score\nAnn,9,90\n", 1, "--score-columns", {"value_columns": [3]}, ("Ann", 90)),
+    ("Name,Grade,Points\nAnn,7,90\n", 1, "--score-columns 3", {"value_columns": [3]}, None),
+    ("Name,Math,Grade\nAnn,90,7\n", 1, "--score-columns 2", {"value_columns": [2]}, None),
+    ("Name,Score,Final score\nAnn,7,90\n", 1, "--score-columns 3", {"value_columns": [3]}, None),
+    ('Cy\tart\t7\nBob\t"art\t80\nAnn\t5"\t90\n', 2, "stray quote", None, None),
     ("Schüler;Punkte\nAnn;90\n", 1, "--header", {"header": True}, ("Ann", 90)),
     ("Nr;Wer;Note\n1;Ann;90\n", 1, "--header", {"key_column": "wer", "value_columns": [3]}, None),
     ("Ann,student,absent\nBob,student,80\n", 1, "is not a number", None, None),

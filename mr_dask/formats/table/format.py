@@ -43,6 +43,7 @@ class Table(Options, Lines):
             self._expect_nothing(piece, reading)
             return
         if not piece.start:
+            reading.note(layout.columns_used)  # With no file's name, so that many files share it.
             for line, note in layout.notes:
                 reading.note(f"{piece.name}:{line + 1}: {note}.")
         yield from map(

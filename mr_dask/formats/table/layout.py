@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from mr_dask.errors import brief
-from mr_dask.formats.quoting import Dialect
+from mr_dask.formats.quoting import Dialect, StrayQuotes
 from mr_dask.formats.table import titles
 from mr_dask.formats.table.head import Head, Row, Unclear
 from mr_dask.formats.table.options import Options
@@ -34,6 +34,8 @@ class Layout:
     decimal: DecimalMark
     point_is_doubtful: bool
     notes: tuple[tuple[int, str], ...]
+    #: A sentence for the job's summary.
+    columns_used: str
 
     @property
     def takes_triples(self) -> bool:
@@ -60,11 +62,13 @@ def find_layout(head: Head, options: Options) -> Layout:
     cells = [row.cells[at] for row in columns.rows for at in values if at < len(row.cells)]
     commas = any(re.fullmatch(r"[+-]?\d*,\d+", it) and not is_ambiguous(it) for it in cells)
     notes = [(row.line, f"skipped the title {brief(row.text)}") for row in head.titles]
-    if header and guessed:
-        notes.append((header.line, f"took {columns.shown(values)} for the {options.value}"))
+    dialect = head.dialect
+    if dialect.separator == "\t":
+        remedy = "Remove a stray quote, or the line breaks from a quoted cell"
+        dialect = replace(dialect, stray_quotes=StrayQuotes(width, remedy))
     start = header.offset + 1 if header else head.body[0].offset
     return Layout(
-        dialect=head.dialect,
+        dialect=dialect,
         start=start,
         header=header.cells if header else None,
         key=key,
@@ -75,6 +79,10 @@ def find_layout(head: Head, options: Options) -> Layout:
         decimal=options.decimal or "either",
         point_is_doubtful=commas and not options.decimal,
         notes=tuple(notes),
+        columns_used=(
+            f"Took {columns.shown([key])} for the {options.key}, and {columns.shown(values)} for "
+            f"the {options.value}."
+        ),
     )
 
 
@@ -161,7 +169,10 @@ class _Columns:
         if len(places) > 1:  # A column of letter grades is no rival.
             places = [at for at in places if self._has_digits(at)] or places
         if len(places) == 1:
+            if rivals := self._rivals(places[0], key):
+                raise self._ask_for_values(sorted([*places, *rivals]), example=rivals[-1:])
             return (places[0],), False
+        fitting = places
         if not places:
             hinted = set(self._titled(titles.mentions, options.value_words)) - {key}
             after = {at for at in self.numeric if at > key or (self._titles and at < key)}
@@ -169,8 +180,17 @@ class _Columns:
             if len(hinted) == 1 and all(self._is_label(at) for at in after - hinted):
                 return tuple(hinted), False
         if len(places) > 1 or any(map(self._is_label, places)):
-            raise self._ask_for_values(places)
+            # Of several titles that fit, one is likelier to be wanted than their mixture.
+            raise self._ask_for_values(places, example=fitting[-1:])
         return (places[0] if places else max(self.filled - 1, 1),), True
+
+    def _rivals(self, place: int, key: int) -> list[int]:
+        """Other columns of numbers that could be meant, although the title of `place` fits."""
+        options = self._options
+        others = set(self.numeric) - {place, key}
+        if not titles.says(self._titles[place], options.vague_words):
+            others &= set(self._titled(titles.mentions, options.value_words))
+        return [at for at in sorted(others) if not self._is_label(at)]
 
     def _has_digits(self, place: int) -> bool:
         return any(re.search(r"\d", "".join(row.cells[place : place + 1])) for row in self.rows)
@@ -178,9 +198,9 @@ class _Columns:
     def _is_label(self, place: int) -> bool:
         return place < len(self._titles) and titles.is_label(self._titles[place])
 
-    def _ask_for_values(self, places: list[int]) -> Unclear:
+    def _ask_for_values(self, places: list[int], example: Sequence[int] = ()) -> Unclear:
         options, line = self._options, self.line
-        likely = [at for at in places if not self._is_label(at)] or places
+        likely = example or [at for at in places if not self._is_label(at)] or places
         if not self._titles:
             line = max(self.numeric[at].line for at in places)
         return Unclear(

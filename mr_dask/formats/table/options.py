@@ -22,11 +22,13 @@ _DECIMALS = {"point": ".", "comma": ","}
 class Options:
     """The first key word and the first value word name the columns in messages and flags.
 
+    `vague_words` are value words that have another meaning too, as a grade may be a year of school.
     A column is a title, or a number from 1. What is None is found out for each file.
     """
 
     key_words: Sequence[str] = ("name",)
     value_words: Sequence[str] = ("value",)
+    vague_words: Sequence[str] = ()
     key_column: int | str | None = None
     value_columns: Sequence[int | str] | None = None
     header: bool | None = None
@@ -40,6 +42,8 @@ class Options:
         for name in ("key_words", "value_words", "value_columns"):
             if (given := getattr(self, name)) is not None and (isinstance(given, str) or not given):
                 raise TypeError(f"{name} is a list of one or more, not {given!r}")
+        if not set(self.vague_words) <= set(self.value_words):
+            raise ValueError(f"vague_words is a list of some value_words, not {self.vague_words!r}")
 
     @property
     def key(self) -> str:
