@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mr_dask.formats.blocks import Block
-from mr_dask.formats.quoting import QUOTE, Scan
+from mr_dask.formats.quoting import QUOTE, WINDOW, Scan
 from mr_dask.records import Numbers, Spans, to_python
 from mr_dask.records.caching import cached_property
 
@@ -77,8 +77,8 @@ def cut(scan: Scan, records: Block) -> Rows:
         starts, ends = starts[places], ends[places]
         width, bounds = 0, np.append(np.int64(0), np.cumsum(kept, dtype=np.int32))[bounds]
     cells, misquoted = _trimmed(scan, Spans(data, starts, ends)), np.empty(0, np.int64)
-    if len(quotes := scan.quotes[: np.searchsorted(scan.quotes, len(marks))]):
-        cells, broken = _unquoted(scan, cells, quotes)
+    if scan.has_quotes:
+        cells, broken = _unquoted(scan, cells, len(marks))
         misquoted = np.unique(np.searchsorted(bounds, broken, "right") - 1)
     return Rows(scan.text, records, cells, bounds[:-1], np.diff(bounds), width, misquoted)
 
@@ -90,24 +90,40 @@ def _trimmed(scan: Scan, cells: Spans) -> Spans:
     return cells.between(starts, np.maximum(scan.past_padding(cells.ends - 1, -1) + 1, starts))
 
 
-def _unquoted(scan: Scan, cells: Spans, quotes: Numbers) -> tuple[Spans, Numbers]:
-    """The cells without their quoting, and the numbers of those that break its rules."""
+def _unquoted(scan: Scan, cells: Spans, size: int) -> tuple[Spans, Numbers]:
+    """The cells without their quoting, and the numbers of those that break its rules.
+
+    The cells lie in the first `size` bytes.
+    """
     data, starts, ends = cells.data, cells.starts, cells.ends
     opened = data[starts] == QUOTE
     closed = opened & (data[ends - 1] == QUOTE) & (ends - starts > 1)
     inner = _trimmed(scan, cells.between(starts + closed, ends - closed))
-    if len(quotes) == 2 * np.count_nonzero(closed):
-        return inner, quotes[:0]
-    is_inner = data == QUOTE
-    is_inner[starts[closed]] = is_inner[ends[closed] - 1] = False
-    quotes = quotes[is_inner[quotes]]
-    owners = np.searchsorted(starts, quotes, "right") - 1
-    sound = closed & (np.bincount(owners, minlength=len(cells)) % 2 == 0)
-    kept = sound[owners]
-    pairs, owners = quotes[kept].reshape(-1, 2), owners[kept][::2]
-    sound[owners[pairs[:, 1] - pairs[:, 0] != 1]] = False
-    # One quote of each pair leaves the buffer, and all that follows it moves up.
-    lost = np.bincount(owners, minlength=len(cells))
+    windows = {at: data[at : min(at + WINDOW, size)] for at in range(0, size, WINDOW)}
+    quote_count = sum(np.count_nonzero(window == QUOTE) for window in windows.values())
+    if quote_count == 2 * np.count_nonzero(closed):
+        return inner, np.empty(0, np.int64)
+    enclosing = np.column_stack([starts[closed], ends[closed] - 1]).ravel()
+    # Within a closed cell, every second quote must follow another. Those leave the buffer.
+    sound, counts, undoubled = closed.copy(), np.zeros(len(cells), np.int64), bytearray()
+    for at, window in windows.items():
+        is_inner = window == QUOTE
+        low, high = np.searchsorted(enclosing, [at, at + len(window)])
+        is_inner[enclosing[low:high] - at] = False
+        quotes = np.flatnonzero(is_inner) + at
+        owners = np.searchsorted(starts, quotes, "right") - 1
+        if not (kept := closed[owners]).all():
+            quotes, owners = quotes[kept], owners[kept]
+        first = owners[0] if len(owners) else 0
+        found = np.bincount(owners - first)
+        seen = counts[first : first + len(found)]
+        ranks = np.arange(len(quotes)) + np.repeat(seen + found - np.cumsum(found), found)
+        seconds = np.flatnonzero(ranks & 1 == 1)
+        sound[owners[seconds][data[quotes[seconds] - 1] != QUOTE]] = False
+        seen += found
+        undoubled += np.delete(window, quotes[seconds] - at).data
+    lost = counts >> 1
     moved = np.cumsum(lost)
     inner = inner.between(inner.starts - moved + lost, inner.ends - moved)
-    return replace(inner, data=np.delete(data, pairs[:, 1])), np.flatnonzero(opened & ~sound)
+    broken = np.flatnonzero(opened & ~(sound & (counts & 1 == 0)))
+    return replace(inner, data=np.frombuffer(undoubled, np.uint8)), broken

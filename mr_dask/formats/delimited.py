@@ -24,6 +24,8 @@ from mr_dask.records.nested import row_values
 
 _SEPARATORS = ",\t;，|"
 _SAMPLE_RECORDS = 256
+# Each column is an Arrow array in every batch, and costs some 2 KB even if it is empty.
+MOST_COLUMNS = 100_000
 _SAY_QUOTES = (
     'Use Input(path, format="tsv", quotes=False) if quotes are plain text, or quotes=True if they '
     "enclose cells"
@@ -107,6 +109,10 @@ class Csv(Lines):
     def _problem(self, header: _Header) -> str | None:
         if header.is_misquoted:
             return MISQUOTED
+        if len(self.columns or header.named) > MOST_COLUMNS:
+            return (
+                f"the header is over the limit of {MOST_COLUMNS:,} titles. Pick some with columns="
+            )
         counts, shown = Counter(header.named), brief(header.titles)
         for title in self.columns or counts:
             if not counts[title]:

@@ -6,19 +6,23 @@ start, and anywhere else leaves it outside quotes, whatever it was. That needs n
 text, and lets a reader in the middle of a file find the state from the text just before it.
 """
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from mr_dask.config import MB
 from mr_dask.records import Numbers
-from mr_dask.records.caching import cached_property
 
 QUOTE = ord('"')
 #: With no-break, thin, ideographic and zero-width spaces, and the mark that `cat` leaves in files.
 BLANKS = " \t\xa0\u2002\u2003\u2009\u200b\u202f\u3000\ufeff"
 #: A reader looks back this far for an open quote, so a higher limit slows files that have none.
 LONGEST_QUOTED = 8 * MB
+#: The place of a byte takes eight bytes, so places are listed for only this much text at a time.
+WINDOW = 1 * MB
+_NO_QUOTE = re.compile(b'[^"]')
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class Scan:
     r"""Whole lines of UTF-8, the last with its end. `inside` is the state before them.
 
     `separators` marks the first byte of each separator outside quotes. `quoted` marks the bytes
-    between quotes, and is None if there are none.
+    between quotes, and is None if there are none. `has_quotes` counts those that are text too.
 
     >>> scan = Scan(b'a"b,"c,""d"" ",e\n', Dialect(","))
     >>> np.flatnonzero(scan.separators).tolist(), scan.ends_inside
@@ -83,14 +87,39 @@ class Scan:
             self.separators = self._mask_of(dialect.separator, whole=False)
             if dialect.padded and (mask := self._mask_of(BLANKS, but=dialect.separator)).any():
                 self.padding = mask
-        has_quotes = dialect.quotes and QUOTE in text
-        self.quotes = np.flatnonzero(self.data == QUOTE) if has_quotes else np.empty(0, np.int64)
-        self.odd_runs = _odd_runs(self.quotes)
+        self.has_quotes = dialect.quotes and QUOTE in text
+        self.has_odd_runs = False
         self.quoted: Numbers | None = None
-        if inside or len(self.odd_runs):
-            sizes = np.diff(self.odd_runs, prepend=0, append=len(text))
-            self.quoted = np.repeat(self._states(inside), sizes)
-            self.separators &= ~self.quoted
+        if inside or self.has_quotes:
+            self._mark_quoted(inside)
+
+    def _mark_quoted(self, inside: bool) -> None:
+        for start, stop, following in self._windows():
+            odd_runs = _odd_runs(np.flatnonzero(self.data[start:stop] == QUOTE))
+            if not (inside or len(odd_runs)):
+                continue
+            if self.quoted is None:
+                self.quoted = np.zeros(len(self.data), bool)
+            states = self._states(odd_runs + start, inside)
+            quoted = np.repeat(states, np.diff(odd_runs, prepend=0, append=stop - start))
+            inside = bool(states[-1])
+            self.quoted[start:stop], self.quoted[stop:following] = quoted, inside
+            if (separators := self.separators[start:stop]).any():
+                separators &= ~quoted
+            self.has_odd_runs |= bool(len(odd_runs))
+
+    def _windows(self) -> Iterator[tuple[int, int, int]]:
+        """The start and stop of each window, and the start of the next.
+
+        No run of quotes is shared by two windows. One that crosses a window's end is shortened by
+        an even number of quotes, which lie between the two.
+        """
+        start = 0
+        while start < len(self.text):
+            edge = min(start + WINDOW, len(self.text))
+            following = _past_quotes(self.text, edge) if self.text[edge - 1] == QUOTE else edge
+            yield start, edge + (following - edge) % 2, following
+            start = following
 
     @property
     def ends_inside(self) -> bool:
@@ -98,25 +127,28 @@ class Scan:
 
     def _mask_of(self, characters: str, but: str = "", whole: bool = True) -> Numbers:
         """The bytes of these characters: all of them, or each one's first."""
-        mask = None
-        for lead, *rest in (c.encode() for c in characters if c != but):
-            if lead not in self.text:
-                continue
-            found = self.data == lead
-            if rest:
-                places = np.flatnonzero(found)
-                found[places] = False
+        mask = np.zeros(len(self.data), bool)  # It takes no memory where nothing is written.
+        spellings = [c.encode() for c in characters if c != but]
+        for start in range(0, len(mask), WINDOW):
+            stop = start + WINDOW
+            for lead, *rest in spellings:
+                if self.text.find(lead, start, stop) < 0:
+                    continue
+                found = self.data[start:stop] == lead
+                if not rest:
+                    mask[start:stop] |= found
+                    continue
+                places = np.flatnonzero(found) + start
                 for step, byte in enumerate(rest, 1):
                     places = places[self.data.take(places + step, mode="clip") == byte]
                 for step in range(1 + whole * len(rest)):
-                    found[places + step] = True
-            mask = found if mask is None else np.logical_or(mask, found, out=mask)
-        return np.zeros(len(self.data), bool) if mask is None else mask
+                    mask[places + step] = True
+        return mask
 
-    def _states(self, inside: bool) -> Numbers:
-        """Whether the text is between quotes at its start, and after each odd run."""
+    def _states(self, odd_runs: Numbers, inside: bool) -> Numbers:
+        """Whether the text is between quotes before these odd runs, and after each."""
         # Before the first byte, the index wraps round to the last line's end.
-        before = self.past_padding(self.odd_runs - 1, -1)
+        before = self.past_padding(odd_runs - 1, -1)
         byte = self.data[before]
         flips = (byte == 10) | (byte == 13)
         flips |= self.separators.take(before - (self.separator_size - 1), mode="wrap")
@@ -135,16 +167,28 @@ class Scan:
         places = places.copy()
         places += padded * step
         if len(rows := np.flatnonzero(self.padding[places])):
-            starts, ends = self._runs_of_padding
-            run = np.searchsorted(ends, places[rows], "right")
-            places[rows] = ends[run] if step > 0 else starts[run] - 1
+            places[rows] = _past_runs(self.padding, places[rows], step)
         return places
 
-    @cached_property
-    def _runs_of_padding(self) -> tuple[Numbers, Numbers]:
-        assert self.padding is not None
-        edges = np.flatnonzero(np.diff(self.padding, prepend=False))
-        return edges[0::2], edges[1::2]
+
+def _past_quotes(text: bytes, start: int) -> int:
+    other = _NO_QUOTE.search(text, start)
+    return other.start() if other else len(text)
+
+
+def _past_runs(mask: Numbers, places: Numbers, step: int) -> Numbers:
+    """For each marked place, the nearest unmarked one in the direction of `step`, or -1."""
+    places = places.copy()
+    # A run that reaches the end of one window is followed further in the next.
+    for start in range(0, len(mask), WINDOW)[::step]:
+        window = mask[start : start + WINDOW]
+        rows = np.flatnonzero((places >= start) & (places < start + len(window)))
+        if len(rows := rows[mask[places[rows]]]):
+            edges = np.flatnonzero(np.diff(window, prepend=False, append=False)) + start
+            starts, ends = edges[0::2], edges[1::2]
+            run = np.searchsorted(ends, places[rows], "right")
+            places[rows] = ends[run] if step > 0 else starts[run] - 1
+    return places
 
 
 def _odd_runs(quotes: Numbers) -> Numbers:

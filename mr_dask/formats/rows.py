@@ -18,11 +18,14 @@ from mr_dask.formats import blocks, cells
 from mr_dask.formats.base import Piece, Reading
 from mr_dask.formats.blocks import Block
 from mr_dask.formats.cells import Rows
-from mr_dask.formats.quoting import QUOTE, Dialect, Scan
+from mr_dask.formats.quoting import QUOTE, WINDOW, Dialect, Scan
 from mr_dask.records import Numbers, Spans
+from mr_dask.records.pairs import cuts
 
 # A cell costs some 40 bytes of memory, however short it is.
 MOST_SEPARATORS = 1_000_000
+# So does each line of a record.
+MOST_LINE_BREAKS = 1_000_000
 
 
 class _Unreadable(Exception):
@@ -41,14 +44,15 @@ def read_rows(piece: Piece, reading: Reading, dialect: Dialect) -> Generator[Row
     own = replace(reading, reject=reject)
     joiner = _Joiner(dialect, dialect.quotes and _starts_inside(piece, dialect, reading.encoding))
     try:
-        for block in blocks.read_blocks(piece, own):
+        for block in _small(blocks.read_blocks(piece, own)):
             reading.lines = own.lines
             yield from joiner.feed(block)
         reading.lines = own.lines
         if joiner.open and piece.end < piece.file.size:
             rest = replace(piece, start=piece.end, end=piece.file.size)
             # It is for the next piece's task to report lines that do not decode.
-            for block in blocks.read_blocks(rest, replace(own, reject=lambda *_: None, lines=0)):
+            quiet = replace(own, reject=lambda *_: None, lines=0)
+            for block in _small(blocks.read_blocks(rest, quiet)):
                 yield from joiner.close(replace(block, numbers=block.numbers + own.lines))
                 if not joiner.open:
                     break
@@ -58,6 +62,15 @@ def read_rows(piece: Piece, reading: Reading, dialect: Dialect) -> Generator[Row
     except _Unreadable as error:
         line = blocks.lines_before(piece, reading.encoding) + error.line + 1
         raise JobFailed(f"{piece.name}:{line}: {error.reason}.") from None
+
+
+def _small(some: Iterable[Block]) -> Iterator[Block]:
+    """The block that holds a very long line can hold as many bytes of short ones. Cut it up."""
+    for block in some:
+        if block.lines.ends[-1] - block.lines.starts[0] <= 2 * BATCH_BYTES:
+            yield block
+        else:
+            yield from (block[a:b] for a, b in cuts(block.lines.lengths + 1, BATCH_BYTES))
 
 
 def whole_rows(lines: Sequence[Block], dialect: Dialect) -> Rows | None:
@@ -78,22 +91,25 @@ class _Joiner:
     def feed(self, block: Block) -> Iterator[Rows]:
         if self._inside:
             block = yield from self.close(block)
-        if not len(block.lines):
-            return
+        if len(block.lines) and (rows := self._whole_records(block)):
+            yield rows
+
+    def _whole_records(self, block: Block) -> Rows | None:
+        """Lines that start outside quotes, as records. The last may stay open."""
         text, block = _packed([block])
         scan = Scan(text, self._dialect)
         if scan.quoted is None or not scan.quoted[block.lines.ends].any():
-            yield _cut(scan, block)
-            return
+            return _cut(scan, block)
         lasts = _last_lines(scan, block)
         done = lasts[-1] + 1 if len(lasts) else 0
-        if done:
-            firsts = np.append(0, lasts[:-1] + 1)
-            self._check(block, firsts, lasts)
-            self._refuse_stray_quotes(text, block, firsts, lasts)
-            yield _cut(scan, _records(block, lasts))
         if done < len(block.lines):
             self._inside, self.open = True, [block[done:]]
+        if not done:
+            return None
+        firsts = np.append(0, lasts[:-1] + 1)
+        self._check(block, firsts, lasts)
+        self._refuse_stray_quotes(block, firsts, lasts)
+        return _cut(scan, _records(block, lasts))
 
     def close(self, block: Block) -> Generator[Rows, None, Block]:
         """Take lines up to the end of the open record, and return the others."""
@@ -105,6 +121,9 @@ class _Joiner:
             self.open.append(block[:count])
             if block.offsets[count - 1] - self.open[0].offsets[0] > self._dialect.longest:
                 raise self._too_long(self.open[0].numbers[0])
+            if block.numbers[count - 1] - self.open[0].numbers[0] > MOST_LINE_BREAKS:
+                reason = f"a quote in this record is not closed within {MOST_LINE_BREAKS:,} lines"
+                raise _Unreadable(self.open[0].numbers[0], self._dialect.with_remedy(reason))
             if not self._inside:
                 lines, self.open = self.open, []
                 yield from self.feed(_packed(lines)[1])
@@ -118,23 +137,14 @@ class _Joiner:
             reason = "a line of this record does not decode. Name the encoding with --encoding"
             raise _Unreadable(numbers[torn][0], reason)
 
-    def _refuse_stray_quotes(
-        self, text: bytes, block: Block, firsts: Numbers, lasts: Numbers
-    ) -> None:
+    def _refuse_stray_quotes(self, block: Block, firsts: Numbers, lasts: Numbers) -> None:
         if (stray := self._dialect.stray_quotes) is None:
             return
-        separator, several = self._dialect.separator.encode(), lasts > firsts
-        firsts, lasts = firsts[several], lasts[several]
-
-        def are_whole_rows(lines: Spans) -> Numbers:
-            edges = zip(lines.starts.tolist(), lines.ends.tolist(), strict=True)
-            counts = np.array([text.count(separator, start, end) for start, end in edges])
-            whole: Numbers = counts == stray.width - 1
-            return whole
-
-        doubtful = are_whole_rows(block.lines[firsts]) & are_whole_rows(block.lines[lasts])
-        if doubtful.any():
-            first, last = firsts[doubtful][0], lasts[doubtful][0]
+        doubtful = np.flatnonzero(lasts > firsts)
+        for lines in (firsts, lasts):
+            doubtful = doubtful[_tab_counts(block.lines[lines[doubtful]]) == stray.width - 1]
+        if len(doubtful):
+            first, last = firsts[doubtful[0]], lasts[doubtful[0]]
             reason = (
                 f"a quote here joins {last - first + 1:,} lines into one record, but they could "
                 "also be rows with a stray quote in them"
@@ -156,6 +166,16 @@ def _cut(scan: Scan, records: Block) -> Rows:
     return cells.cut(scan, records)
 
 
+def _tab_counts(lines: Spans) -> Numbers:
+    counts = np.zeros(len(lines), np.int64)
+    for at in range(0, lines.ends.max(initial=0), WINDOW):
+        tabs = np.flatnonzero(lines.data[at : at + WINDOW] == ord("\t")) + at
+        low, high = np.searchsorted(lines.ends, at), np.searchsorted(lines.starts, at + WINDOW)
+        some = lines[low:high]
+        counts[low:high] += np.searchsorted(tabs, some.ends) - np.searchsorted(tabs, some.starts)
+    return counts
+
+
 def _last_lines(scan: Scan, block: Block) -> Numbers:
     """Which lines end a record."""
     if scan.quoted is None:
@@ -174,8 +194,8 @@ def _unbroken(some: Iterable[Block]) -> Iterator[Block]:
         if block.numbers[-1] - block.numbers[0] < len(block.numbers):
             yield block
         else:
-            cuts = np.flatnonzero(np.diff(block.numbers) > 1) + 1
-            yield from (block[a:b] for a, b in pairwise([0, *cuts, len(block.numbers)]))
+            gaps = np.flatnonzero(np.diff(block.numbers) > 1) + 1
+            yield from (block[a:b] for a, b in pairwise([0, *gaps, len(block.numbers)]))
 
 
 def _packed(some: Sequence[Block]) -> tuple[bytes, Block]:
@@ -223,6 +243,6 @@ def _starts_inside(piece: Piece, dialect: Dialect, encoding: str) -> bool:
                 text = raw if offset else raw.removeprefix(codecs.BOM_UTF8)
                 scans = [_scan(text, dialect, encoding, inside) for inside in (False, True)]
                 outcomes = [outcomes[scan.ends_inside] for scan in scans]
-                last_run = start if len(scans[0].odd_runs) else last_run
+                last_run = start if scans[0].has_odd_runs else last_run
         end, size = start, min(8 * size, BATCH_BYTES)
     return outcomes[0]

@@ -1,8 +1,15 @@
 """Read a file as tasks do, without a job round them."""
 
 from mr_dask.config import Settings
+from mr_dask.formats import cells, quoting
 from mr_dask.formats.base import Reading
 from mr_dask.formats.listing import list_files
+
+
+def scan_in_windows(size, monkeypatch):
+    """Treat short lines as very long ones are treated."""
+    for module in (quoting, cells):
+        monkeypatch.setattr(module, "WINDOW", size)
 
 
 def read(form, path, split_size=2**30, encoding="utf-8"):

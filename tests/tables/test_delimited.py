@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import random
+import tracemalloc
 
 import pandas as pd
 import pytest
@@ -10,7 +11,7 @@ from mr_dask import Input, Job, JobFailed, Mapper, Sum, TotalOrder, parse
 from mr_dask.formats import blocks
 from mr_dask.formats.delimited import Csv, Tsv
 from tests.support import run, write
-from tests.tables.readers import read
+from tests.tables.readers import read, scan_in_windows
 
 
 def by_the_csv_module(text, separator, encoding):
@@ -60,13 +61,16 @@ def test_any_split_gives_the_records_and_lines_of_the_csv_module(seed, tmp_path,
     assert not refused
     for size, block in [(2**20, 2**20), (2**20, draw.randint(1, 30)), (draw.randint(2, 30), 16)]:
         monkeypatch.setattr(blocks, "BATCH_BYTES", block)
+        scan_in_windows(max(block // 4, 1), monkeypatch)
         found, rejected, _ = read(Csv(separator=separator, quotes=True), path, size, encoding)
         assert found == records
         assert [line for line, _ in rejected] == ragged
 
 
 @pytest.mark.parametrize("seed", range(100))
-def test_noise_is_read_alike_at_any_split_and_refused_where_the_csv_module_does(seed, tmp_path):
+def test_noise_is_read_alike_at_any_split_and_refused_where_the_csv_module_does(
+    seed, tmp_path, monkeypatch
+):
     draw = random.Random(seed)
     text = "x,y\n" + "".join(draw.choices(['"', '"', ",", "a", "\n", "\r", "a,a\n"], k=25))
     path = write(tmp_path / "a.csv", text)
@@ -79,7 +83,8 @@ def test_noise_is_read_alike_at_any_split_and_refused_where_the_csv_module_does(
             return str(error)
 
     whole = outcome(2**20)
-    assert outcome(draw.randint(2, 12)) == whole
+    scan_in_windows(draw.choice([1, 2, 3, 7, 99]), monkeypatch)
+    assert outcome(draw.randint(2, 12)) == outcome(2**20) == whole
     if isinstance(whole, str):
         assert "never closed" in whole
         assert int(whole.split(":")[-2]) >= refused
@@ -108,6 +113,53 @@ def test_a_record_of_a_million_cells_is_refused_before_it_is_cut(tmp_path):
     path = write(tmp_path / "a.csv", f'x,y\n1,"{"," * 1_000_001}"\n{"," * 1_000_001}\n')
     with pytest.raises(JobFailed, match=r"a\.csv:3: .* limit of 1,000,000 separators"):
         read(Csv(), path)
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "end", "meaning"),
+    [
+        ('x,y\n1,"', '""', '"', '"'),
+        ("x,y\n1,", 'a"', "", 'a"'),
+        ('x\ty\n1\t"', 'a""\t', '"', 'a"\t'),
+        ('x, y\n1,   "', " a", '"  ', " a"),
+        ("x，y\n1，", "ａ", "", "ａ"),
+    ],
+)
+def test_a_long_cell_takes_a_few_times_its_size_whatever_it_holds(
+    start, piece, end, meaning, tmp_path, monkeypatch
+):
+    count = 4_000_000 // len(piece.encode())
+    path = write(tmp_path / "a.csv", f"{start}{piece * count}{end}\n")
+    scan_in_windows(2**15, monkeypatch)
+    tracemalloc.start()
+    try:
+        ((_, _, row),), _, _ = read(Csv(), path)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert row == {"x": "1", "y": (meaning * count).strip(" ")}
+    assert peak < 10 * 4_000_000
+
+
+def test_short_lines_after_a_long_one_come_in_small_batches(tmp_path):
+    class Sizes(Mapper):
+        def map_batch(self, batch, context):
+            context.write(len(batch), None)
+
+    path = write(tmp_path / "a.csv", f"x,y\n1,{'a' * 9_000_000}\n" + f"1,{'a' * 997}\n" * 7000)
+    sizes = [size for size, _ in run(Job(Sizes, input_format="csv"), path, split_size=2**30)]
+    assert sum(sizes) == 7001
+    assert max(sizes) < 4200
+
+
+def test_a_million_lines_in_a_record_and_too_many_titles_are_refused(tmp_path):
+    path = write(tmp_path / "a.csv", 'x,y\n1,"' + "\n" * 1_000_001 + '"\n')
+    with pytest.raises(JobFailed, match=r"a\.csv:2: .* within 1,000,000 lines"):
+        read(Csv(), path)
+    write(path, ",".join(map(str, range(100_001))) + "\n" + "a," * 100_000 + "b\n")
+    with pytest.raises(JobFailed, match=r"a\.csv:1: .* limit of 100,000 titles.*columns="):
+        read(Csv(), path)
+    assert [row for _, _, row in read(Csv(columns=["100000"]), path)[0]] == [{"100000": "b"}]
 
 
 class Sales(Mapper):

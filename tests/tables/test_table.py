@@ -9,7 +9,7 @@ from mr_dask.formats import blocks
 from mr_dask.formats.table.format import HEAD_LINES
 from pipelines import average
 from tests.support import ROOT, python, run, write
-from tests.tables.readers import read
+from tests.tables.readers import read, scan_in_windows
 
 ANN_BOB = [("Ann", 90), ("Bob", 80)]
 
@@ -236,6 +236,7 @@ def test_any_split_gives_the_records_and_lines_that_were_written(seed, tmp_path,
     path = write(tmp_path / "s.txt", text.encode(encoding))
     for size, block in [(2**20, 2**20), (len(text) // draw.randint(2, 6), len(text) // 7)]:
         monkeypatch.setattr(blocks, "BATCH_BYTES", block)
+        scan_in_windows(max(block // 8, 1), monkeypatch)
         found, rejected, _ = read(table(), path, size, encoding.removesuffix("-sig"))
         assert found == records
         assert [line for line, _ in rejected] == bad
