@@ -57,7 +57,8 @@ class LineTooLong(Exception):
 def can_split(piece: Piece, encoding: str, ends: RecordEnds = LINE_ENDS) -> bool:
     """Whether a reader can start in the middle of the file."""
     in_file = ends.in_bytes_of(encoding)
-    return in_file is not None and not in_file.overlaps_itself and not codec_of(piece.file.url)
+    seekable = piece.file.splittable and not codec_of(piece.file.url)
+    return seekable and in_file is not None and not in_file.overlaps_itself
 
 
 def whole_lines(

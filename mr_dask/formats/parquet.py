@@ -62,7 +62,7 @@ class Parquet(Format):
 
     def cut(self, whole: Piece, size: int, settings: Settings) -> list[Piece]:
         """A piece's detail is its row groups and its first row."""
-        if whole.size <= size:
+        if whole.size <= size or not whole.file.splittable:
             return [whole]
         with _opened(whole) as stream:
             file = _reader(stream)

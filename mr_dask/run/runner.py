@@ -70,6 +70,7 @@ def run(
     try:
         with (
             storage_errors(JobFailed),
+            storage.hdfs_umask_from(spec.conf),
             nullcontext(scratch) if scratch else _own_scratch(plan, target, where) as scratch,
             Commit(target, run_id, overwrite, scratch) as commit,
         ):

@@ -8,6 +8,7 @@ from mr_dask import storage
 from mr_dask.api import JobSpec, Partitioner
 from mr_dask.config import MB, RECORD_DELIMITER, Properties, current_name
 from mr_dask.formats.base import Format
+from mr_dask.storage.site import DEFAULT_FS, load
 from mr_dask.streaming import inputs, keyfields, site
 from mr_dask.streaming.aggregate import Aggregator
 from mr_dask.streaming.arguments import Arguments, split_command, split_paths
@@ -59,9 +60,9 @@ def translate(arguments: Arguments) -> Launch:
 
 def _conf(arguments: Arguments) -> dict[str, str]:
     """The properties, each source over the one before it."""
-    defined = [(site.DEFAULT_FS, store) for store in arguments.every("fs")[:1]]
+    defined = [(DEFAULT_FS, store) for store in arguments.every("fs")[:1]]
     defined += arguments.assignments("D")
-    defined += [(site.DEFAULT_FS, store) for store in arguments.every("dfs")[:1]]
+    defined += [(DEFAULT_FS, store) for store in arguments.every("dfs")[:1]]
     defined += arguments.assignments("jobconf")
     if kind := arguments.first("io"):
         sides = ("map.input", "map.output", "reduce.input", "reduce.output")
@@ -72,7 +73,7 @@ def _conf(arguments: Arguments) -> dict[str, str]:
             raise ValueError(f"-numReduceTasks takes a whole number, not {reducers!r}")
         defined.append(("mapreduce.job.reduces", reducers))
     latest = {current_name(name): value for name, value in defined}
-    conf = site.load(arguments.every("conf", "additionalconfspec"), latest)
+    conf = load(arguments.every("conf", "additionalconfspec"), latest)
     return {"mapreduce.job.name": "streaming"} | conf
 
 

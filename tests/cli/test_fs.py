@@ -13,6 +13,7 @@ import pytest
 from mr_dask import storage
 from mr_dask.cli.fs import main
 from mr_dask.errors import JobRefused
+from mr_dask.storage.site import load as load_site
 from mr_dask.streaming import site
 from tests.stores.files import load, save
 from tests.support import write
@@ -177,13 +178,13 @@ def test_the_default_store_comes_from_core_site_then_conf_then_options(fs, tmp_p
     conf = [str(write(tmp_path / "c.xml", xml({"fs.defaultFS": "${h}:2", "h": "${env.NN:-b}"})))]
     monkeypatch.setenv("HADOOP_HOME", str(tmp_path / "hadoop"))
     monkeypatch.setenv("HADOOP_USER_NAME", "me")
-    assert site.resolve("in", site.load()) == "hdfs://a:1/user/me/in"
-    assert site.resolve("/in", site.load(conf)) == "hdfs://b:2/in"
-    assert site.resolve("file:/in", site.load(conf)) == "file:/in"
+    assert site.resolve("in", load_site()) == "hdfs://a:1/user/me/in"
+    assert site.resolve("/in", load_site(conf)) == "hdfs://b:2/in"
+    assert site.resolve("file:/in", load_site(conf)) == "file:/in"
     assert fs("-fs local:// -cat HERE/in/b")[:2] == (0, b"b")
     monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path / "final"))
-    assert site.default_fs(site.load(conf)) == "hdfs://f:1"
-    assert site.default_fs(site.load(conf, {"fs.defaultFS": "s3a://bucket"})) == "s3a://bucket"
+    assert site.default_fs(load_site(conf)) == "hdfs://f:1"
+    assert site.default_fs(load_site(conf, {"fs.defaultFS": "s3a://bucket"})) == "s3a://bucket"
 
 
 def test_s3a_settings_that_would_be_ignored_are_refused(monkeypatch):

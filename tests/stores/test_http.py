@@ -253,3 +253,16 @@ def test_any_other_store_that_ignores_ranges_is_refused(other, disk, monkeypatch
     with pytest.raises(OSError) as caught:
         storage.read_range(f"{other}/a", 5, 10)
     assert caught.value.errno == errno.ENOTSUP
+
+
+@pytest.mark.parametrize("kind", ["lines", "csv", "parquet"])
+def test_more_splits_cost_no_more_downloads_of_a_file_without_ranges(server, kind):
+    server.quirk, requests = ignores_ranges, []
+    if kind == "parquet":
+        pq.write_table(pa.table({"n": LINES}), parquet := io.BytesIO(), row_group_size=1000)
+        server.content = parquet.getvalue()
+    for split_size in (10**6, 10**4):
+        server.answers.clear()
+        run(Job(reducers=0), Input(f"{server.url}/a", format=kind), split_size=split_size)
+        requests.append(len(server.answers))
+    assert requests[0] == requests[1]

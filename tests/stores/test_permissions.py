@@ -180,3 +180,10 @@ def test_on_hdfs_the_sites_umask_applies_to_jobs_and_commands(hdfs, tmp_path, mo
 def test_a_umask_that_cannot_be_read_is_refused_by_name(value):
     with storage.hdfs_umask_from({UMASK: value}), pytest.raises(JobRefused, match=UMASK):
         hdfs_umask({})
+
+
+@pytest.mark.ci
+def test_on_hdfs_a_jobs_own_umask_applies_whatever_its_workers_have(hdfs):
+    Job(conf={UMASK: "007"}).run([(1, 2)], f"{hdfs}/a/out", workers=1, quiet=True)
+    assert mode(f"{hdfs}/a") == 0o770
+    assert modes(f"{hdfs}/a/out") == {".": 0o770, "_SUCCESS": 0o660, "part-r-00000": 0o660}
