@@ -139,7 +139,9 @@ def test_a_task_cannot_change_the_users_files_or_another_tasks(streaming, here):
     mine = {"log": b"mine\n", "big": b"x" * 5 * 2**20, "notes/a": b"a\n", "old.dat": b"x" * 2**23}
     for name, content in mine.items():
         write(here / name, content)
-    step = "cat log; echo $(wc -c < big) | tee log big new notes/a old.d?t; rm -r notes\n"
+    step = (
+        "cat log; size=$(wc -c < big); echo $size | tee log big new notes/a old.d?t; rm -r notes\n"
+    )
     write(here / "step.sh", step)
     ran = streaming("-mapper step.sh -reducer step.sh --like-pipe", "a\n")
     assert ran.text == b"mine\n5242880\n"
