@@ -77,7 +77,7 @@ def cut(scan: Scan, records: Block) -> Rows:
         starts, ends = starts[places], ends[places]
         width, bounds = 0, np.append(np.int64(0), np.cumsum(kept, dtype=np.int32))[bounds]
     cells, misquoted = _trimmed(scan, Spans(data, starts, ends)), np.empty(0, np.int64)
-    if scan.has_quotes:
+    if scan.quote_count:
         cells, broken = _unquoted(scan, cells, len(marks))
         misquoted = np.unique(np.searchsorted(bounds, broken, "right") - 1)
     return Rows(scan.text, records, cells, bounds[:-1], np.diff(bounds), width, misquoted)
@@ -99,14 +99,13 @@ def _unquoted(scan: Scan, cells: Spans, size: int) -> tuple[Spans, Numbers]:
     opened = data[starts] == QUOTE
     closed = opened & (data[ends - 1] == QUOTE) & (ends - starts > 1)
     inner = _trimmed(scan, cells.between(starts + closed, ends - closed))
-    windows = {at: data[at : min(at + WINDOW, size)] for at in range(0, size, WINDOW)}
-    quote_count = sum(np.count_nonzero(window == QUOTE) for window in windows.values())
-    if quote_count == 2 * np.count_nonzero(closed):
+    if scan.quote_count - scan.text.count(QUOTE, size) == 2 * np.count_nonzero(closed):
         return inner, np.empty(0, np.int64)
     enclosing = np.column_stack([starts[closed], ends[closed] - 1]).ravel()
     # Within a closed cell, every second quote must follow another. Those leave the buffer.
     sound, counts, undoubled = closed.copy(), np.zeros(len(cells), np.int64), bytearray()
-    for at, window in windows.items():
+    for at in range(0, size, WINDOW):
+        window = data[at : min(at + WINDOW, size)]
         is_inner = window == QUOTE
         low, high = np.searchsorted(enclosing, [at, at + len(window)])
         is_inner[enclosing[low:high] - at] = False

@@ -219,6 +219,8 @@ def _batch(
                     f"column {rows.filled[row]} is filled, but has no title in the header. Give it "
                     "one, or pick the others with columns="
                 )
+            if len(header.named) == 1:
+                reason += f". If line {header.line + 1} is a title above the header, remove it"
             if row in misquoted:
                 reason = header.dialect.with_remedy(MISQUOTED)
             reading.reject(int(records.numbers[row]), text, reason)

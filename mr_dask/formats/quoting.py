@@ -9,6 +9,7 @@ text, and lets a reader in the middle of a file find the state from the text jus
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -69,7 +70,7 @@ class Scan:
     r"""Whole lines of UTF-8, the last with its end. `inside` is the state before them.
 
     `separators` marks the first byte of each separator outside quotes. `quoted` marks the bytes
-    between quotes, and is None if there are none. `has_quotes` counts those that are text too.
+    between quotes, and is None if there are none. `quote_count` includes quotes that are text.
 
     >>> scan = Scan(b'a"b,"c,""d"" ",e\n', Dialect(","))
     >>> np.flatnonzero(scan.separators).tolist(), scan.ends_inside
@@ -87,15 +88,18 @@ class Scan:
             self.separators = self._mask_of(dialect.separator, whole=False)
             if dialect.padded and (mask := self._mask_of(BLANKS, but=dialect.separator)).any():
                 self.padding = mask
-        self.has_quotes = dialect.quotes and QUOTE in text
-        self.has_odd_runs = False
+                # Three windows hold a block of ordinary lines.
+                self._padding_edges = lru_cache(3)(partial(_run_edges, mask))
+        self.quote_count, self.has_odd_runs = 0, False
         self.quoted: Numbers | None = None
-        if inside or self.has_quotes:
+        if inside or (dialect.quotes and QUOTE in text):
             self._mark_quoted(inside)
 
     def _mark_quoted(self, inside: bool) -> None:
         for start, stop, following in self._windows():
-            odd_runs = _odd_runs(np.flatnonzero(self.data[start:stop] == QUOTE))
+            quotes = np.flatnonzero(self.data[start:stop] == QUOTE)
+            self.quote_count += len(quotes) + following - stop
+            odd_runs = _odd_runs(quotes)
             if not (inside or len(odd_runs)):
                 continue
             if self.quoted is None:
@@ -167,28 +171,30 @@ class Scan:
         places = places.copy()
         places += padded * step
         if len(rows := np.flatnonzero(self.padding[places])):
-            places[rows] = _past_runs(self.padding, places[rows], step)
+            places[rows] = self._past_runs(self.padding, places[rows], step)
         return places
+
+    def _past_runs(self, padding: Numbers, places: Numbers, step: int) -> Numbers:
+        """Move places across their runs of padding. A run may go on from one window to the next."""
+        for start in range(0, len(padding), WINDOW)[::step]:
+            rows = np.flatnonzero((places >= start) & (places < start + WINDOW))
+            if len(rows := rows[padding[places[rows]]]):
+                edges = self._padding_edges(start)
+                after = np.searchsorted(edges, places[rows], "right")
+                places[rows] = edges[after] if step > 0 else edges[after - 1] - 1
+        return places
+
+
+def _run_edges(mask: Numbers, start: int) -> Numbers:
+    """The ends of the window at `start`, and each place in it where the mask changes."""
+    window = mask[start : start + WINDOW]
+    changes = np.flatnonzero(window[1:] != window[:-1]) + (start + 1)
+    return np.concatenate([[start], changes, [start + len(window)]])
 
 
 def _past_quotes(text: bytes, start: int) -> int:
     other = _NO_QUOTE.search(text, start)
     return other.start() if other else len(text)
-
-
-def _past_runs(mask: Numbers, places: Numbers, step: int) -> Numbers:
-    """For each marked place, the nearest unmarked one in the direction of `step`, or -1."""
-    places = places.copy()
-    # A run that reaches the end of one window is followed further in the next.
-    for start in range(0, len(mask), WINDOW)[::step]:
-        window = mask[start : start + WINDOW]
-        rows = np.flatnonzero((places >= start) & (places < start + len(window)))
-        if len(rows := rows[mask[places[rows]]]):
-            edges = np.flatnonzero(np.diff(window, prepend=False, append=False)) + start
-            starts, ends = edges[0::2], edges[1::2]
-            run = np.searchsorted(ends, places[rows], "right")
-            places[rows] = ends[run] if step > 0 else starts[run] - 1
-    return places
 
 
 def _odd_runs(quotes: Numbers) -> Numbers:

@@ -169,7 +169,7 @@ def test_write_batch_never_unpickles_a_files_bytes(nested, here):
 
     column = pa.array([lookalike_row(LOOKALIKES["object"])], LOOKALIKES["object"])
     pq.write_table(pa.table({"s": column}) if nested else pa.Table.from_struct_array(column), "in")
-    assert [row["x"] for row in rows("in", Job(CopiesColumn))] == [PICKLE]
+    assert rows("in", Job(CopiesColumn)) == column.to_pylist()
     assert not Path("unpickled").exists()
 
 

@@ -99,6 +99,14 @@ def test_tuples_lists_and_dicts_come_back_as_what_they_were(values, split_size, 
     assert list(result.to_pandas()["value"]) == values
 
 
+@pytest.mark.parametrize(
+    "value", [{"a": (1, [2]), "b": [(3,)]}, [(1, 2), (3, 4)], Point([(1,)], {"0": (2, 3)})]
+)
+def test_many_objects_of_one_form_come_back_too(value, here):
+    job = PARQUET.replace(mapper=lambda key, _: [(key, value)] * 3000)
+    assert list(run(job, [(0, 0)], "out")) == [(0, value)] * 3000
+
+
 def test_tuples_come_back_from_columns_that_were_given_a_type(here):
     job = PARQUET.replace(columns={"k": str, "v": pa.map_(pa.string(), pa.list_(pa.int64()))})
     pairs = [("a", {"x": (1, 2), "y": ()}), ("b", None)]

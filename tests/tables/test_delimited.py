@@ -298,6 +298,7 @@ def test_a_total_order_samples_whole_records(tmp_path):
         ('x,y\n1,2\n"c,2\n"d",3\n', {}, r":3: text follows a closing quote"),
         ('"x,y\n1,2\n', {}, r":1: a quote in this record is never closed"),
         ("x,y,\n1,2,\n3,4,5\n", {}, r":3: column 3 is filled, but has no title"),
+        ("Sales,\nx,y\n", {}, r":2: .* If line 1 is a title above the header, remove it"),
         ("x,x\n1,2\n", {}, r":1: .* the title 'x' more than once"),
         (
             "\nx,y\n1,2\n",

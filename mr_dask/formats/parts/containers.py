@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from mr_dask.records import Array, columns
+from mr_dask.records.forms import Form
 from mr_dask.records.nested import as_data, child_fields, data_items, resembles_form
 
 #: A column's name, then a step for each level: a field's name, or None for the members of a list
@@ -24,11 +25,15 @@ def containers_of(column: Array, stored: pa.DataType, place: Place) -> Iterator[
     """The containers in one of the engine's columns, which Parquet holds in the type `stored`."""
     if not pa.types.is_nested(stored) or column.type == pa.null():
         return
-    if columns.is_tuple(column.type):
-        yield place, True
-        for field, array in zip(column.type, column.flatten(), strict=True):
-            yield from containers_of(array, stored.field(field.name).type, (*place, field.name))
-    elif columns.holds_objects(column.type):
+    if resembles_form(column.type):
+        is_tuple = columns.is_tuple(column.type)
+        yield place, is_tuple or issubclass(Form.of(column.type).cls, tuple)
+        fields = list(zip(column.type.names, column.flatten(), strict=True))
+        for step, child in _nested_children(stored):
+            for name, field in fields:
+                if step in (name, None):
+                    yield from containers_of(field, child, (*place, step))
+    elif column.type == columns.OBJECT:
         yield from _in_values(columns.to_python(column), stored, place)
     else:
         yield from _in_type(stored, place)
