@@ -206,8 +206,9 @@ def from_arrow(array: Array) -> Array:
     kind = array.type
     if pa.types.is_dictionary(kind):
         return from_arrow(array.dictionary_decode())
-    if is_marked(kind):  # A stranger's struct, whose bytes must not be taken for our pickles.
-        return from_python(array.to_pylist())
+    # A user's dicts, which only look like one of our forms: see `nested.data_struct`.
+    if is_marked(kind) or (is_tuple(kind) and kind[0].metadata):
+        return from_python(array.to_pylist(maps_as_pydicts="strict"))
     if is_tuple(kind):
         column = tuples([from_arrow(field) for field in array.flatten()])
         if not array.null_count:

@@ -161,13 +161,14 @@ def test_csv_titles_that_resemble_the_engines_own_are_data(titles, mapper, here)
     assert row == dict(zip(titles, "ab", strict=True))
 
 
+@pytest.mark.parametrize("kind", LOOKALIKES.values(), ids=LOOKALIKES)
 @pytest.mark.parametrize("nested", [False, True])
-def test_write_batch_never_unpickles_a_files_bytes(nested, here):
+def test_write_batch_takes_a_files_structs_for_data(kind, nested, here):
     class CopiesColumn(Mapper):
         def map_batch(self, batch, context):
             context.write_batch(batch.keys, batch.values.field("s") if nested else batch.values)
 
-    column = pa.array([lookalike_row(LOOKALIKES["object"])], LOOKALIKES["object"])
+    column = pa.array([lookalike_row(kind)], kind)
     pq.write_table(pa.table({"s": column}) if nested else pa.Table.from_struct_array(column), "in")
     assert rows("in", Job(CopiesColumn)) == column.to_pylist()
     assert not Path("unpickled").exists()
