@@ -31,7 +31,7 @@ class Lists:
         self._sides: list[Shape] = []
         self._make_room, self._generation = make_room, 0
         self._globals: dict[str, Any] = {
-            "fields": self.fields,
+            "extend": self.fields.extend,
             "widen": self._widen,
             "refill": self._refill,
         }

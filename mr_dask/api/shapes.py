@@ -74,7 +74,7 @@ def widened(shape: Shape, other: Shape) -> Shape:
 
 
 class Source:
-    """`write`, and the globals that it needs, but for `fields`, `refill`, `widen` and the room.
+    """`write`, and the globals that it needs, but for `extend`, `refill`, `widen` and the room.
 
     A pair's fields are added in one step, so that those of two threads never mix. The room has a
     name for each `generation` of the source, so that a thread which is still in an earlier
@@ -87,9 +87,9 @@ class Source:
        value_0, value_1, = value
        if type(value_0) is type_value_0:
         kept2 = value_1 if type(value_1) in ATOMS else snapshot(value_1)
-        pair, written = (key, value_0, kept2), fields
+        pair = key, value_0, kept2
         if len(key) < 4096 and length_hint(kept2) < 4096:
-         for _ in room1: written += pair; return
+         for _ in room1: return extend(pair)
         return refill(pair, 1, key, value)
      widen(key, value)
     """
@@ -109,7 +109,7 @@ class Source:
         self._add("value", value)
 
     def __str__(self) -> str:
-        pair = f"pair, written = ({', '.join(self._leaves)}), fields"
+        pair = f"pair = {', '.join(self._leaves)}"
         lines, depth = ["def write(key, value):"], 1
         for line in [*self._checks, *self._snapshots, pair]:
             lines.append(" " * depth + line)
@@ -117,7 +117,7 @@ class Source:
         is_short = " and ".join(f"{length} < {_LONG_FIELD}" for length in self._lengths)
         ending = [
             f"if {is_short or True}:",
-            f" for _ in room{self._generation}: written += pair; return",
+            f" for _ in room{self._generation}: return extend(pair)",
             f"return refill(pair, {self._generation}, key, value)",
         ]
         return "\n".join([*lines, *(" " * depth + line for line in ending), " widen(key, value)"])
