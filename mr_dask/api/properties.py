@@ -125,11 +125,6 @@ REFUSALS = (
         harmless=("0",),
     ),
     Refusal(
-        ("mapreduce.job.maps", "fs.local.block.size"),
-        "size the map tasks with split_size= (--split-size)",
-        streaming_accepts=True,
-    ),
-    Refusal(
         ("mapreduce.job.cache.files", "mapreduce.job.cache.archives", "tmpfiles", "tmparchives"),
         "use files=",
         streaming_accepts=True,

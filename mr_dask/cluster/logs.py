@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from distributed import Client
 
 from mr_dask.cluster.progress import above_bars
+from mr_dask.scoping import scoped
 
 _DASKS_LOGGERS = ("distributed", "tornado", "asyncio")
 
@@ -137,11 +138,10 @@ def routed(route: Route) -> Iterator[None]:
             _originals[name] = getattr(logging.Logger, name)
             setattr(logging.Logger, name, method)
         _routes.append(route)
-    before = _route.set(route)
     try:
-        yield
+        with scoped(_route, route):
+            yield
     finally:
-        _route.reset(before)
         with _lock:
             _routes.remove(route)
             for name, original in () if _routes else _originals.items():

@@ -13,6 +13,7 @@ from typing import Any
 from distributed import Client, Worker
 
 from mr_dask.cluster.progress import above_bars
+from mr_dask.scoping import scoped
 
 MOST_LINES, MOST_CHARACTERS = 200, 50_000
 _STREAMS = ("stdout", "stderr")
@@ -117,12 +118,11 @@ def captured(worker: Worker, run_id: str) -> Iterator[None]:
         for stream in _STREAMS:
             if not isinstance(getattr(sys, stream), _Switch):
                 setattr(sys, stream, _Switch(stream))
-    before = _capture.set(capture)
     try:
-        yield
+        with scoped(_capture, capture):
+            yield
     finally:
         capture.finish()
-        _capture.reset(before)
         with _lock:
             _capturing.remove(capture)
             for stream in _STREAMS:

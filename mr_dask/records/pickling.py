@@ -6,14 +6,16 @@ it. So a pickle names such a class by a token, which the task's `Classes` resolv
 
 import io
 import pickle
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
 import cloudpickle
+
+from mr_dask.scoping import scoped
 
 
 def token_of(cls: type) -> str:
@@ -30,13 +32,8 @@ class Classes:
         self.awkward: set[type] = set()  # Types that plain pickle has failed on.
         self.idle: list[_Pickler] = []
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        before = _current.set(self)
-        try:
-            yield
-        finally:
-            _current.reset(before)
+    def in_use(self) -> AbstractContextManager[None]:
+        return scoped(_current, self)
 
 
 _current: ContextVar[Classes] = ContextVar("classes")

@@ -9,12 +9,14 @@ import hashlib
 import random
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
+
+from mr_dask.scoping import scoped
 
 #: A `random.Random`, or one of NumPy's `RandomState` and `BitGenerator`.
 Generator: TypeAlias = Any
@@ -67,13 +69,8 @@ class TaskGenerators:
         self._sent = [(generator, _state_of(generator)) for generator in generators]
         self._stream, self._diverged = stream, False
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        before = _current.set(self)
-        try:
-            yield
-        finally:
-            _current.reset(before)
+    def in_use(self) -> AbstractContextManager[None]:
+        return scoped(_current, self)
 
     @contextmanager
     def around_setup(self, of_main_step: bool) -> Iterator[None]:

@@ -16,7 +16,8 @@ import hdfs_native
 from mr_dask.config import MB
 from mr_dask.errors import JobRefused
 from mr_dask.storage import site
-from mr_dask.storage.base import Acl, ChunkWriter, PosixStore, RangeReader, Status, child, failure
+from mr_dask.storage.base import Acl, PosixStore, Status, child, failure
+from mr_dask.storage.streams import ChunkWriter, RangeReader
 from mr_dask.storage.umask import hdfs_umask
 from mr_dask.storage.urls import parent, shown, split
 

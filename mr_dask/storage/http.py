@@ -17,8 +17,9 @@ import pyarrow as pa
 from fsspec.asyn import sync
 
 from mr_dask.config import MB
-from mr_dask.storage.base import RangeReader, Status, changed, failure, size_in_content_range
+from mr_dask.storage.base import Status, failure
 from mr_dask.storage.other import Other, filesystem_of
+from mr_dask.storage.streams import RangeReader, changed, size_in_content_range
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

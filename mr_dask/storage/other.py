@@ -9,7 +9,8 @@ import fsspec
 
 from mr_dask.config import MB
 from mr_dask.errors import JobRefused
-from mr_dask.storage.base import ChunkWriter, RangeReader, Status, Store, child, failure, no_ranges
+from mr_dask.storage.base import Status, Store, child, failure
+from mr_dask.storage.streams import ChunkWriter, RangeReader, no_ranges
 from mr_dask.storage.urls import redacted, scheme
 
 

@@ -12,14 +12,11 @@ from fsspec.asyn import sync
 
 from mr_dask.config import MB
 from mr_dask.errors import JobRefused
-from mr_dask.storage.base import (
-    SUCCESS,
+from mr_dask.storage.base import SUCCESS, Status, Store, failure
+from mr_dask.storage.streams import (
     ChunkWriter,
     RangeReader,
-    Status,
-    Store,
     changed,
-    failure,
     no_ranges,
     size_in_content_range,
 )

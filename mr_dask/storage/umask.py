@@ -1,11 +1,12 @@
 """Hadoop's `fs.permissions.umask-mode`, which takes the place of the process's umask on HDFS."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 
 from mr_dask.errors import JobRefused, printable
+from mr_dask.scoping import scoped
 
 _PROPERTY = "fs.permissions.umask-mode"
 _DEFAULT = "022"
@@ -15,14 +16,9 @@ _RIGHTS = {"r": 0o444, "w": 0o222, "x": 0o111}
 _defined: ContextVar[object] = ContextVar(_PROPERTY, default=None)
 
 
-@contextmanager
-def hdfs_umask_from(properties: Mapping[str, object]) -> Iterator[None]:
+def hdfs_umask_from(properties: Mapping[str, object]) -> AbstractContextManager[None]:
     """Within the block, a umask among a job's or a command's properties overrides the site's."""
-    token = _defined.set(properties.get(_PROPERTY))
-    try:
-        yield
-    finally:
-        _defined.reset(token)
+    return scoped(_defined, properties.get(_PROPERTY))
 
 
 def hdfs_umask(site: Mapping[str, str]) -> int:

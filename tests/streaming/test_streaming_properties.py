@@ -37,7 +37,9 @@ def test_every_property_that_streaming_reads_is_known_to_python_jobs():
     honoured = named("api/spec.py", "formats/__init__.py", "formats/lines.py")
     # These only describe the job: its key types, and where it writes.
     described = {name for name in read if name.endswith(("key.class", "outputdir"))}
-    assert read - honoured - described - {name for name, _ in REFUSED} == set()
+    # These only size splits, which Hadoop's newer interface does without them, as Python jobs do.
+    sizes = {"mapreduce.job.maps", "fs.local.block.size"}
+    assert read - honoured - described - {name for name, _ in REFUSED} == sizes
 
 
 def test_a_scripts_command_line_gives_a_usage_error(here):
