@@ -139,14 +139,25 @@ class Outbox:
     def take_back(self) -> None:
         """Forget what the current record wrote."""
         if self.marks:
-            self._lists.cut(self.marks[-1])
+            if len(self.fields) > self.marks[-1]:
+                self._check_one_thread()
+                self._lists.cut(self.marks[-1])
             return
         first = self._firsts[-1] if self._firsts else 0
-        self._check_held(first)
-        self._lists.cut(0)
-        self._held, self._sealed = self._divide(first)[0], first
+        if first < self._sealed or self.fields:
+            self._check_held(first)
+            self._lists.cut(0)
+            self._held, self._sealed = self._divide(first)[0], first
+
+    def _check_one_thread(self) -> None:
+        if self.lock.is_shared:
+            raise JobFailed(
+                "A record cannot be skipped once the step's own threads write, as nothing tells "
+                "which record wrote which pair. Leave the record out with `return` instead."
+            )
 
     def _check_held(self, row: int) -> None:
+        self._check_one_thread()
         if row < self._delivered:
             raise JobFailed("A record wrote megabytes before it was skipped. Skip it first.")
 

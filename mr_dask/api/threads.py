@@ -17,6 +17,8 @@ class TaskLock:
         self.held = threading.RLock()
         self.thread = threading.get_ident()
         self.variables = contextvars.copy_context()
+        #: Whether another thread has been seen to write.
+        self.is_shared = False
 
 
 class _HasLock(Protocol):
@@ -36,6 +38,7 @@ def exclusive(method: Callable[Concatenate[Self, P], T]) -> Callable[Concatenate
         with self.lock.held:
             if threading.get_ident() == self.lock.thread:
                 return method(self, *args, **options)
+            self.lock.is_shared = True
             return self.lock.variables.copy().run(method, self, *args, **options)
 
     return locked

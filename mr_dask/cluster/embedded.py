@@ -86,14 +86,15 @@ class _Started:
 _lock = threading.Lock()
 _started: list[_Started] = []
 _parents: list[_Started] = []
+_is_forked = False
 # Dask's own log is silent for as long as there is any such cluster. They end in any order.
 _silence = ExitStack()
 
 
 def _forget_parent() -> None:
     """A child that the user forks must neither use its parent's cluster nor finalize it."""
-    global _lock
-    _lock = threading.Lock()
+    global _lock, _is_forked
+    _lock, _is_forked = threading.Lock(), True
     _parents.extend(_started)
     _started.clear()
 
@@ -154,7 +155,8 @@ def _start(
     security = private.SharedSecret()
     common = private.server_options(security, folder)
     # Only a nanny holds a worker to a memory limit.
-    keeper = Keeper.if_safe(count, common) if wish != "threads" and not memory_limit else None
+    may_fork = wish != "threads" and not memory_limit and not _may_hold_parents_locks()
+    keeper = Keeper.if_safe(count, common) if may_fork else None
     processes = keeper is not None or (wish == "processes" and _may_spawn(memory_limit))
     options = common | {"memory_limit": memory_limit or 0, "silence_logs": logging.CRITICAL}
     workers = [{"cls": private.PrivateWorker, "options": options | {"nthreads": count}}]
@@ -191,6 +193,11 @@ def _start(
     for stream in streams:
         stream.interval = 0
     return new, processes
+
+
+def _may_hold_parents_locks() -> bool:
+    """A forked child seems to have one thread, but has the locks of all its parent's."""
+    return _is_forked or multiprocessing.parent_process() is not None
 
 
 def _may_spawn(memory_limit: int | None) -> bool:

@@ -66,7 +66,7 @@ class Guard:
         if self.client == process_identity():
             return logs.Route(run_id, self.logging, None)
         sender = logs.Sender(functools.partial(worker.log_event, logs.topic(run_id)))
-        return logs.Route(run_id, self.logging, sender, is_alone=worker.state.nthreads == 1)
+        return logs.Route(run_id, self.logging, sender, _is_alone(worker))
 
     def _guarded(self, task: Task, work: Work, run: Callable[[], Any], route: logs.Route) -> Any:
         worker = get_worker()
@@ -84,6 +84,7 @@ class Guard:
             self.surroundings.adopt()
         # Dask removes this folder even if the worker is killed.
         process.local_folder = worker.local_directory
+        process.is_single_threaded = _is_alone(worker)
         if self.needs and (lack := self.needs.lack()):
             raise JobFailed(f"The worker {worker.address} {lack}")
         with ExitStack() as exits:
@@ -103,6 +104,10 @@ class Guard:
 
             with fuse.lit(self.timeout, self.key_prefixes):
                 return watched(run, self.timeout, renew_and_tick)
+
+
+def _is_alone(worker: Worker) -> bool:
+    return worker.state.nthreads == len(Worker._instances) == 1
 
 
 _making_fuse = threading.Lock()

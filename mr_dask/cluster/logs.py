@@ -44,13 +44,24 @@ class ClientLogging:
 
     def takes(self, logger: logging.Logger) -> bool:
         names = _lineage(logger.name)
-        return not self.handled.isdisjoint(names) and set(names).isdisjoint(_DASKS_LOGGERS)
+        if not set(names).isdisjoint(_DASKS_LOGGERS):
+            return False
+        if last := next((one for one in _ancestry(logger) if not one.propagate), None):
+            names = names[: names.index(last.name) + 1]
+        return not self.handled.isdisjoint(names)
 
     def level_of(self, logger: logging.Logger) -> int:
-        """A level that the task has set on this very logger comes first."""
-        levels = (self.levels[name] for name in _lineage(logger.name) if name in self.levels)
-        own = logger is not logging.root and logger.level
-        return max(own or next(levels, logging.NOTSET), self.disabled_up_to + 1)
+        """On each logger but the root, a level that the task has set comes before the client's."""
+        levels = self.levels | {one.name: one.level for one in _ancestry(logger) if one.level}
+        found = (levels[name] for name in _lineage(logger.name) if name in levels)
+        return max(next(found, logging.NOTSET), self.disabled_up_to + 1)
+
+
+def _ancestry(logger: logging.Logger) -> Iterator[logging.Logger]:
+    """A logger and those above it in this process, without the root."""
+    while logger.parent:
+        yield logger
+        logger = logger.parent
 
 
 def _lineage(name: str) -> list[str]:
@@ -116,10 +127,13 @@ def _call_handlers(logger: logging.Logger, record: logging.LogRecord) -> None:
         _as_caller(route.run_id, _originals["callHandlers"], logger, record)
     else:
         route.sender.handle(record)
-        # The task may have given the logger a handler. The root's would repeat the client's.
-        for handler in () if logger is logging.root else logger.handlers:
-            if record.levelno >= handler.level:
-                handler.handle(record)
+        # The task may have added handlers. Where the client has some too, they would repeat them.
+        for one in _ancestry(logger):
+            for handler in () if one.name in route.client.handled else one.handlers:
+                if record.levelno >= handler.level:
+                    handler.handle(record)
+            if not one.propagate:
+                break
 
 
 def _as_caller(run_id: str, handle: Callable[..., object], *args: object) -> None:

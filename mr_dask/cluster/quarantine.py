@@ -93,7 +93,7 @@ def _verdict(status: int, stack: str, timeout: float) -> TaskLost:
 def serve() -> None:
     """The child's side."""
     children.bind_to_parent()
-    process.local_folder = sys.argv[1]
+    process.local_folder, process.is_single_threaded = sys.argv[1], True
     folder = Path(sys.argv[1])
     run, timeout, client_logging = pickle.loads((folder / "task").read_bytes())
     with (folder / "stack").open("w") as log, (folder / "log").open("w", buffering=1) as records:

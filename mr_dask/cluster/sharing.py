@@ -13,12 +13,14 @@ from distributed import Worker, WorkerPlugin
 from mr_dask.shipping.installed import is_users
 from mr_dask.tasks import process
 
+_RUN_USERS_CODE = ("run", "plugin-add", "plugin-remove")
+
 
 class OtherWork(WorkerPlugin):
     """Watches a worker of the user's cluster, and calls `on_start` before any work starts there.
 
-    Other work is a task of another graph, a call by `Client.run`, an actor, or a thread that is in
-    users' code. Any of them may be what holds the GIL, and nothing tells which.
+    Other work is a task of another graph, a call by `Client.run`, a plugin's start or end, an
+    actor, or a thread that is in users' code. Nothing tells which of them holds the GIL.
     """
 
     name = "mr-dask-other-work"
@@ -33,21 +35,24 @@ class OtherWork(WorkerPlugin):
         asyncio.run_coroutine_threadsafe(adding, worker.loop.asyncio_loop).result()  # type: ignore[attr-defined]
 
     def setup(self, worker: Worker) -> None:
-        self._worker, self._run = worker, worker.handlers["run"]
+        self._worker = worker
+        self._handlers = {name: worker.handlers[name] for name in _RUN_USERS_CODE}
+        worker.handlers |= {name: self._counted(handle) for name, handle in self._handlers.items()}
 
-        @functools.wraps(self._run)  # Dask reads a handler's signature.
+    def teardown(self, worker: Worker) -> None:
+        worker.handlers |= self._handlers
+
+    def _counted(self, handle: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(handle)  # Dask reads a handler's signature.
         async def counted(*args: Any, **options: Any) -> Any:
             self._calls += 1
             try:
                 self._on_start()
-                return await self._run(*args, **options)
+                return await handle(*args, **options)
             finally:
                 self._calls -= 1
 
-        worker.handlers["run"] = counted
-
-    def teardown(self, worker: Worker) -> None:
-        worker.handlers["run"] = self._run
+        return counted
 
     def transition(self, key: object, start: str, finish: str, **_: object) -> None:
         if finish == "executing":

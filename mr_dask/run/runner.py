@@ -29,7 +29,7 @@ from mr_dask.run.result import Result
 from mr_dask.run.summary import plural, summary
 from mr_dask.run.temporary import TemporaryFolder
 from mr_dask.tasks.attempt import retried
-from mr_dask.tasks.parcel import pack, swaps_modules
+from mr_dask.tasks.parcel import pack, wants_process
 from mr_dask.tasks.work import Report, Work
 
 Path = str | os.PathLike[str]
@@ -85,8 +85,7 @@ def run(
             )
             compiler = Compiler(spec, work, plan.splits, plan.bags)
             needs = partial(Needs.of, work, plan.files, url)
-            # On threads, the script's other threads would meet a task's modules.
-            wish = "processes" if swaps_modules(parcel) else plan.wish(work)
+            wish = "processes" if wants_process(parcel) else plan.wish(work)
             report = execute(compiler, where, wish, progress, needs)
             parts = _published(plan, report, work, commit, chain or Chain())
     except BaseException:
@@ -173,7 +172,17 @@ def _published(plan: Plan, report: Report, work: Work, commit: Commit, chain: Ch
         from mr_dask.formats.parts.parquet import unify
 
         outputs = groupby(parts, key=lambda part: part.output)
-        parts = [part for _, some in outputs for part in unify(list(some), plan.spec.compression)]
+        parts = []
+        for name, some in outputs:
+            try:
+                parts += unify(list(some), plan.spec.compression)
+            except JobFailed as error:
+                if name is None:
+                    raise
+                raise JobFailed(
+                    f"The side output {name}: {error.message} A side output has no `columns`, and "
+                    "the jobs of a chain share it by its name."
+                ) from None
     commit.publish(files | {part.name: part.url for part in parts})
     return parts
 

@@ -3,6 +3,9 @@
 Each task unpickles them in the same state, and would draw the same numbers. So after `setup` each
 is seeded anew, from its state and the task's name. A seeded job stays repeatable, and what tasks
 draw in `setup`, such as the parameters of a hash, agrees.
+
+The generators behind `random.random()` and `np.random.rand()` belong to a process, and libraries
+draw from them too. They are seeded for a task that has its process to itself.
 """
 
 import hashlib
@@ -11,21 +14,22 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from types import ModuleType
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from mr_dask.scoping import scoped
 
-#: A `random.Random`, or one of NumPy's `RandomState` and `BitGenerator`.
+#: A `random.Random`, or one of NumPy's `RandomState`, `BitGenerator` and `SeedSequence`.
 Generator: TypeAlias = Any
 
 
 def is_generator(thing: object) -> bool:
     """NumPy's `Generator` is none itself: all its state is in the `BitGenerator` that it holds."""
     numpys = sys.modules.get("numpy.random")  # It is slow to import, and most jobs never do.
-    kinds = (random.Random, numpys.RandomState, numpys.BitGenerator) if numpys else random.Random
+    names = ("RandomState", "BitGenerator", "SeedSequence") if numpys else ()
+    kinds = (random.Random, *(getattr(numpys, name) for name in names))
     return issubclass(type(thing), kinds) and type(thing) is not random.SystemRandom
 
 
@@ -40,6 +44,8 @@ def _restore(generator: Generator, state: Any) -> None:
         generator.setstate(state)
     elif _is_legacy(generator):
         generator.set_state(state)
+    elif isinstance(generator, np.random.SeedSequence):
+        generator.__init__(**state)  # type: ignore[misc]
     else:
         generator.state = state
 
@@ -48,16 +54,20 @@ def _is_legacy(generator: Generator) -> bool:
     return isinstance(generator, np.random.RandomState)
 
 
-def _reseed(generator: Generator, stream: str) -> None:
-    def seed(*draws: float) -> int:
-        return int.from_bytes(hashlib.sha256(repr((stream, draws)).encode()).digest())
+def _seed(stream: str, *draws: object) -> int:
+    return int.from_bytes(hashlib.sha256(repr((stream, draws)).encode()).digest())
 
+
+def _reseed(generator: Generator, stream: str) -> None:
+    seed = partial(_seed, stream)
     if isinstance(generator, random.Random):
         generator.seed(seed(generator.random(), generator.random()))
     elif _is_legacy(generator):
         # This also drops the spare normal variate that it may hold.
         bits = type(generator._bit_generator)(seed(generator.random(), generator.random()))
         generator.set_state(bits.state)
+    elif isinstance(generator, np.random.SeedSequence):
+        generator.__init__(seed(generator.state))  # type: ignore[misc]
     else:
         generator.__init__(seed(*generator.random_raw(4).tolist()))
 
@@ -112,35 +122,26 @@ def current() -> TaskGenerators:
     return _current.get(None) or TaskGenerators()
 
 
-#: The modules whose functions draw from one generator that the whole process shares.
-SHARING_MODULES = ("random", "numpy.random", "numpy")
+def is_process_wide(generator: Generator) -> bool:
+    """Whether it is the one behind `random.random()` or `np.random.rand()`."""
+    if isinstance(generator, random.Random):
+        return generator is getattr(random.getstate, "__self__", None)
+    return generator is getattr(np.random.get_state, "__self__", None)
 
 
-def shared_generator(module: str) -> Generator:
-    functions: Any = random if module == "random" else np.random
-    return functions.random.__self__
+def draw_seeds() -> tuple[int, bytes]:
+    """A draw from each of those two, so that a seeded script gives each job seeds of its own."""
+    return random.getrandbits(128), np.random.bytes(16)
 
 
-def advance_shared(sent: list[Generator]) -> None:
-    """Move on those of the process's own that were sent, so that the next job draws anew."""
-    for module in ("random", "numpy.random"):
-        if module in sys.modules and any(it is shared_generator(module) for it in sent):
-            shared_generator(module).random()
-
-
-def module_drawing_from(name: str, generator: Generator) -> ModuleType:
-    """A copy of one of the `SHARING_MODULES`, whose functions draw from a task's own generator."""
-    real = {"random": random, "numpy": np}.get(name) or np.random
-    copy = ModuleType(name)
-    vars(copy).update(vars(real))
-    if name == "numpy":
-        vars(copy)["random"] = module_drawing_from("numpy.random", generator)
-        return copy
-
-    def seed(*args: Any, **options: Any) -> None:
-        generator.seed(*args, **options)
-        real.seed(*args, **options)  # Installed libraries draw from the process's own.
-
-    methods = {name: getattr(generator, name) for name in real.__all__ if hasattr(generator, name)}
-    vars(copy).update(methods, seed=seed)
-    return copy
+@contextmanager
+def process_wide_seeded(seeds: tuple[int, bytes], stream: str) -> Iterator[None]:
+    """Give those two a task's streams for a while. No other task may run in this process."""
+    before = random.getstate(), np.random.get_state(legacy=False)
+    random.seed(_seed(stream, seeds[0]))
+    np.random.seed(np.frombuffer(_seed(stream, seeds[1]).to_bytes(32), np.uint32))
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])

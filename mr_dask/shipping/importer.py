@@ -8,6 +8,7 @@ import importlib.util
 import pickle
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,6 +18,9 @@ from types import ModuleType
 from mr_dask.api import Task
 from mr_dask.shipping import generators
 from mr_dask.shipping.sources import Sources, pickled_variables
+
+#: A variable in each namespace that a task has unpickled.
+COPY_MARK = "__shipped__"
 
 
 @dataclass
@@ -46,11 +50,13 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # ty
         self._tasks: dict[threading.Thread, Task] = {}
         self._modules = ShippedModules({}, {})
         self._before: dict[str, ModuleType] = {}
+        self._in_client = False
 
     @contextmanager
     def serving(self, modules: ShippedModules, task: Task, in_client: bool) -> Iterator[None]:
         thread = threading.current_thread()
-        if not modules.sources or thread in self._tasks:  # A job within a task has that one's.
+        if not modules.sources or thread in self._tasks or (self._tasks and _in_shipped_code()):
+            # A job that a task runs has the modules of that task, whose turn it cannot wait for.
             yield
             return
         with self._turn:
@@ -60,7 +66,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # ty
                 self._turn.wait(0.1)
             if not self._shares(modules):
                 self._withdraw()
-                self._install(modules, keeps_loaded=in_client and not modules.is_exclusive)
+                self._install(modules, in_client)
             self._tasks[thread] = task
         try:
             yield
@@ -78,10 +84,10 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # ty
     def _all_stopping(self) -> bool:
         return all(task.stopping.is_set() for task in self._tasks.values())
 
-    def _install(self, modules: ShippedModules, keeps_loaded: bool) -> None:
-        self._modules = modules
+    def _install(self, modules: ShippedModules, in_client: bool) -> None:
+        self._modules, self._in_client = modules, in_client
         self._before = {name: sys.modules[name] for name in modules.sources if name in sys.modules}
-        for name in () if keeps_loaded else self._before:
+        for name in () if in_client and not modules.is_exclusive else self._before:
             del sys.modules[name]
         sys.meta_path.insert(0, self)
 
@@ -119,10 +125,13 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # ty
         generators.current().adopt(vars(module).values())
 
     def _make_missing(self) -> None:
-        """Run the source of each copy that lacks a lock or the like, and take those from it."""
+        """Give each copy what could not be pickled: the client's own, or what its source makes."""
         for name, missing in self._modules.missing.items():
             wanted, missing[:] = missing.copy(), []  # The source may import another copy.
-            if wanted:
+            if wanted and self._in_client and name in self._before:
+                own = vars(self._before[name])
+                vars(self._modules.copies[name]).update({k: own[k] for k in wanted if k in own})
+            elif wanted:
                 copy = importlib.import_module(name)
                 fresh = ModuleType(name)
                 vars(fresh).update({k: v for k, v in vars(copy).items() if k.startswith("__")})
@@ -139,6 +148,11 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # ty
                 return source.text
         with open(path, "rb") as stream:
             return stream.read()
+
+
+def _in_shipped_code() -> bool:
+    """Whether a task's code has called this, in whatever thread."""
+    return any(COPY_MARK in frame.f_globals for frame, _ in traceback.walk_stack(None))
 
 
 serving = _Importer().serving

@@ -15,8 +15,9 @@ import cloudpickle
 
 from mr_dask.records.pickling import token_of
 from mr_dask.shipping import generators
+from mr_dask.shipping.importer import COPY_MARK
 from mr_dask.shipping.installed import is_users
-from mr_dask.shipping.sources import Sources, imported_names, read_sources
+from mr_dask.shipping.sources import NEW_LOCKS, Sources, imported_names, read_sources
 
 _CACHED = type(functools.cache(len))
 _SET_BY_IMPORT = ("__builtins__", "__cached__", "__loader__", "__spec__")
@@ -61,7 +62,7 @@ class _Copy:
 
     def __reduce__(self) -> tuple[Any, ...]:
         names = self.variables.keys() & {"__package__", "__path__", "__file__"}
-        return ModuleType, (self.name,), {name: self.variables[name] for name in names}
+        return ModuleType, (self.name,), {COPY_MARK: True, **{n: self.variables[n] for n in names}}
 
 
 @dataclass
@@ -93,13 +94,18 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         self._by_name: set[int] = set()
         self._imports: set[str] = set()
         self._copies: dict[int, _Copy] = {}
-        self._draws: dict[tuple[_Copy, str], str] = {}
+        self._modules: set[str] = set()
+        self._names_random = False
 
     def reducer_override(self, obj: Any) -> Any:
         if type(obj) is CodeType:  # cloudpickle would drop the name of its file.
             return marshal.loads, (marshal.dumps(obj),)
-        if type(obj) is ModuleType and obj.__name__ in self._by_value:
-            return self._reduced_module(obj)
+        if type(obj) is ModuleType:
+            self._modules.add(obj.__name__)
+            if obj.__name__ in self._by_value:
+                return self._reduced_module(obj)
+        if self._sent_whole and type(obj) in NEW_LOCKS:
+            return NEW_LOCKS[type(obj)](obj)
         code = type(obj) is _CACHED and getattr(obj.__wrapped__, "__code__", None)
         if code and is_users(code.co_filename):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
@@ -129,10 +135,7 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
     ) -> tuple[Any, ...]:
         code, copy, slots = function.__code__, self._copy_of(function.__globals__), state[1]
         self._imports.update(imported_names(code, copy.variables.get("__package__") or ""))
-        for name, value in slots["__globals__"].items():
-            module = value.__name__ if type(value) is ModuleType else None
-            if module in generators.SHARING_MODULES and (module != "numpy" or _draws(code)):
-                self._draws[copy, name] = module
+        self._names_random |= _names_random(code)
         if copy.name in self._sent_whole and _is_loaded(copy):
             slots.update(__globals__={}, _cloudpickle_submodules=[])
         return make, (args[0], _Call(vars, (copy,)), *args[2:]), state, *rest
@@ -176,24 +179,23 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return False
         return True
 
-    def dump_own_generators(self) -> None:
-        """Let `random.random()` and `np.random.rand()` draw from copies, as other generators do."""
-        rebinds = []
-        for (copy, name), module in self._draws.items():
-            own = _Call(
-                generators.module_drawing_from, (module, generators.shared_generator(module))
-            )
-            rebinds.append(_Call(_update, (copy, {name: own})))
-        self.dump(rebinds)
+    @property
+    def draws_process_wide(self) -> bool:
+        """Whether the code seems to use the generators behind `random` or `np.random`."""
+        modules = self._modules | self._imports
+        by_name = {"random", "numpy.random"} & modules or (
+            "numpy" in modules and self._names_random
+        )
+        return bool(by_name) or any(map(generators.is_process_wide, self.generators))
 
 
 def _is_loaded(copy: _Copy) -> bool:
     return getattr(sys.modules.get(copy.name), "__dict__", None) is copy.variables
 
 
-def _draws(code: CodeType) -> bool:
+def _names_random(code: CodeType) -> bool:
     inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return "random" in code.co_names or any(map(_draws, inner))
+    return bool({"random", "numpy.random"} & {*code.co_names}) or any(map(_names_random, inner))
 
 
 def _reduced_class(cls: type, make: Any, args: tuple[Any, ...], *state: Any) -> tuple[Any, ...]:

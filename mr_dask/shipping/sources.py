@@ -1,21 +1,30 @@
 """The source of the user's modules that a job may import while it runs."""
 
+import copyreg
 import dis
 import importlib.util
+import io
 import os
 import pickle
 import sys
-from collections.abc import Collection, Iterator
+import threading
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.machinery import EXTENSION_SUFFIXES
 from types import CodeType, ModuleType
+from typing import Any
 
 from mr_dask.config import MB
 from mr_dask.errors import JobRefused
 from mr_dask.shipping.installed import is_users
 
 _MOST_BYTES = 32 * MB
+#: Reducers for the locks among a module's variables, so that what holds one can still be sent.
+NEW_LOCKS: dict[type, Callable[[object], tuple[Any, ...]]] = {
+    type(threading.Lock()): lambda _: (threading.Lock, ()),
+    type(threading.RLock()): lambda _: (threading.RLock, ()),
+}
 
 
 @dataclass(frozen=True)
@@ -91,8 +100,11 @@ def pickled_variables(module: ModuleType) -> dict[str, bytes]:
     pickles = {}
     for name, value in vars(module).copy().items():
         if not name.startswith("__"):
-            with suppress(Exception):  # A lock or a connection is made anew by the module's code.
-                pickles[name] = pickle.dumps(value)
+            pickler = pickle.Pickler(stream := io.BytesIO())
+            pickler.dispatch_table = {**copyreg.dispatch_table, **NEW_LOCKS}
+            with suppress(Exception):  # A connection is made anew by the module's code.
+                pickler.dump(value)
+                pickles[name] = stream.getvalue()
     return pickles
 
 

@@ -123,7 +123,8 @@ def _tries(kind: Kind, number: int, work: Work, body: Callable[[Attempt], T]) ->
         task = Task(kind, number, work.run_id, failures, work.maps)
         try:
             stream = f"{kind} {number} {work.random_salt}"
-            with process.running(task), parcel.opened(work.parcel, task, stream) as program:
+            opened = parcel.opened(work.parcel, task, stream, process.runs_one_task())
+            with process.running(task), opened as program:
                 task.reducers, settings = program.spec.reducers, program.spec.settings
                 task.timeout, allowed = settings.task_timeout, settings.attempts
                 return _once(Attempt(task, work, program, careful), body)

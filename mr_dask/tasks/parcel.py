@@ -1,8 +1,8 @@
 """The user's code as bytes that only a worker opens.
 
 What the job refers to goes by value. Modules that it imports only while it runs go as source.
-A parcel is a row of pickles: a label that any version can read, the modules that may be imported,
-and then, sharing their objects, the contents and all that belongs to them.
+A parcel is a row of pickles: a label that any version can read, the modules that may be imported
+and the job's seeds, and then, sharing their objects, the contents and all that belongs to them.
 """
 
 import decimal
@@ -13,7 +13,7 @@ import secrets
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -66,7 +66,6 @@ def pack(contents: Any) -> tuple[bytes, Classes]:
             packer = Packer(stream)
             packer.dump(contents)
             sources, missing = packer.complete_importable()
-            packer.dump_own_generators()
             belongings = _Belongings(
                 dict(packer.classes),
                 list(packer.generators),
@@ -82,15 +81,16 @@ def pack(contents: Any) -> tuple[bytes, Classes]:
             f"The job cannot be sent to its workers: {error}. Open files, connections and locks "
             "in `setup`, not in `__init__` or at the top of a module."
         ) from None
-    generators.advance_shared(packer.generators)
+    seeds = generators.draw_seeds() if packer.draws_process_wide else None
     label = pickle.dumps((PYTHON, VERSION, process_identity()))
-    modules = pickle.dumps(ShippedModules(with_variables(sources, missing), missing))
-    return label + modules + stream.getvalue(), Classes(packer.classes)
+    modules = ShippedModules(with_variables(sources, missing), missing)
+    return label + pickle.dumps((modules, seeds)) + stream.getvalue(), Classes(packer.classes)
 
 
-def swaps_modules(parcel: bytes) -> bool:
-    """Whether a task puts its own copies of modules in the place of those of its process."""
-    return _head(io.BytesIO(parcel))[1].is_exclusive
+def wants_process(parcel: bytes) -> bool:
+    """Whether a task is best alone in a process: it swaps modules, or draws from `random`."""
+    _, modules, seeds = _head(io.BytesIO(parcel))
+    return modules.is_exclusive or seeds is not None
 
 
 def unpack(parcel: bytes) -> tuple[Any, Classes]:
@@ -102,27 +102,34 @@ def unpack(parcel: bytes) -> tuple[Any, Classes]:
 
 
 @contextmanager
-def opened(parcel: bytes, task: Task, random_stream: str) -> Iterator[Any]:
-    """A task's own copy of the contents. Within the block, its world is like the script's."""
+def opened(parcel: bytes, task: Task, random_stream: str, is_alone: bool) -> Iterator[Any]:
+    """A task's own copy of the contents. Within the block, its world is like the script's.
+
+    `is_alone` says that no other task runs in this process.
+    """
     stream = io.BytesIO(parcel)
-    client, modules = _head(stream)
+    client, modules, seeds = _head(stream)
     with importer.serving(modules, task, in_client=client == process_identity()):
         contents, belongings = _body(stream)
         modules.copies = belongings.modules
+        seeding: AbstractContextManager[None] = nullcontext()
+        if seeds and is_alone:
+            seeding = generators.process_wide_seeded(seeds, random_stream)
         with (
             Classes(belongings.classes).in_use(),
             generators.TaskGenerators(belongings.generators, random_stream).in_use(),
+            seeding,
             decimal.localcontext(belongings.decimal_context),
             np.errstate(**belongings.numpy_errors),
         ):
             yield contents
 
 
-def _head(stream: io.BytesIO) -> tuple[str, ShippedModules]:
+def _head(stream: io.BytesIO) -> tuple[str, ShippedModules, tuple[int, bytes] | None]:
     python, version, client = pickle.load(stream)
     if lack := misfit(python, version):
         raise JobRefused(f"A worker on {socket.gethostname()} {lack}")
-    return client, pickle.load(stream)
+    return client, *pickle.load(stream)
 
 
 def _body(stream: io.BytesIO) -> tuple[Any, _Belongings]:

@@ -27,6 +27,9 @@ _settings = ExitStack()
 #: Where this process keeps files of its own. None is the system's temporary folder.
 local_folder: str | None = None
 
+#: Whether this process is a worker with one thread, or has only one task to run.
+is_single_threaded = False
+
 _copying = threading.Lock()
 _copies: dict[str, Path] = {}
 
@@ -51,6 +54,11 @@ def running(task: Task) -> Iterator[None]:
                 _running[thread] = outer
             else:
                 forget(thread)
+
+
+def runs_one_task() -> bool:
+    """Whether a task in this thread has the process to itself."""
+    return is_single_threaded or threading.current_thread() is threading.main_thread()
 
 
 def _tasks_of(run_id: str) -> list[Task]:

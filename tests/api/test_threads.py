@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mr_dask import Job
+from mr_dask import Job, JobFailed
 from tests.support import run
 
 Point = namedtuple("Point", "x y")
@@ -62,11 +62,16 @@ def test_a_combiner_runs_in_whichever_thread_fills_the_buffer():
     assert {key: point.x for key, point in result} == Counter(n % 7 for n in range(8000))
 
 
-def test_skipping_a_record_takes_back_what_its_threads_wrote():
+def test_a_skip_that_could_take_back_other_records_pairs_is_refused():
     def mapper(key, value, context):
+        if value == "early":
+            context.skip("unwanted")
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(context.write, [key] * 500, range(500)))
-        if key == 1:
+        if value == "late":
             context.skip("unwanted")
 
-    assert Counter(key for key, _ in run(Job(mapper), [(0, 0), (1, 0), (2, 0)])) == {0: 500, 2: 500}
+    result = run(Job(mapper), [(0, ""), (1, "early"), (2, "")])
+    assert Counter(key for key, _ in result) == {0: 500, 2: 500}
+    with pytest.raises(JobFailed, match="cannot be skipped once the step's own threads write"):
+        run(Job(mapper), [(0, ""), (1, "late")])

@@ -10,7 +10,7 @@ from mr_dask import Job, JobFailed, Sum
 from tests.support import python, write
 
 FORKS = """
-import multiprocessing, os, sys
+import faulthandler, multiprocessing, os, sys
 from distributed import Client
 from mr_dask import Job, JobFailed, Sum
 
@@ -34,8 +34,10 @@ child = fork.Process(target=say, args=[how])
 child.start()
 child.join()
 if not sys.argv[1:]:
+    faulthandler.dump_traceback_later(1000)  # Its thread holds a lock, which the pool inherits.
     with fork.Pool(1) as pool:
         print(*pool.map(go, [{}, {"workers": 1}, {"memory_limit": "1GB"}]), flush=True)
+    faulthandler.cancel_dump_traceback_later()
     if not os.fork():
         say()
         sys.exit()

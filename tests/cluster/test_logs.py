@@ -62,6 +62,36 @@ def test_records_reach_the_scripts_handlers_by_its_levels(scheduler, tmp_path, p
     assert (tmp_path / "many.log").read_text().split() == list(map(str, range(1500)))
 
 
+OWN_SETTINGS = """
+import logging, sys
+from mr_dask import Job
+
+def get_logger():
+    if not (log := logging.getLogger("shop")).handlers:
+        log.addHandler(logging.FileHandler("shop.log"))
+    return log
+
+def mapper(key, value):
+    get_logger().warning("once")
+    logging.getLogger("noisy").setLevel("ERROR")
+    logging.getLogger("noisy.part").warning("silenced")
+    (own := logging.getLogger("own")).propagate = False
+    own.addHandler(logging.FileHandler("own.log"))
+    logging.getLogger("own.part").warning("kept apart")
+
+logging.basicConfig(filename="root.log", format="%(message)s")
+get_logger()
+Job(mapper).run([(0, 0)], quiet=True, workers=int(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_tasks_own_settings_apply_and_no_line_is_doubled(tmp_path, workers):
+    assert python("-c", OWN_SETTINGS, workers, cwd=tmp_path).stderr == ""
+    logs = {path.stem: path.read_text() for path in tmp_path.glob("*.log")}
+    assert logs == {"shop": "once\n", "root": "once\n", "own": "kept apart\n"}
+
+
 FAILING = """
 import logging, os, sys
 from mr_dask import Job

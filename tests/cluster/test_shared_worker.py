@@ -7,19 +7,23 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from distributed import Client
+from distributed import Client, WorkerPlugin
 
 from mr_dask import Job
 from tests.support import wait_until
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("other", ["task", "run", "thread"])
+@pytest.mark.parametrize("other", ["task", "run", "plugin", "thread"])
 def test_someone_else_may_hold_the_gil_beside_a_healthy_job(rig, here, other):
     def hold_the_gil(after=0):
         time.sleep(after)
         ctypes.PyDLL(None).sleep(5)
         (here / "done").touch()
+
+    class Slow(WorkerPlugin):
+        def setup(self, worker):
+            hold_the_gil()
 
     def healthy(key, value, context):
         (here / "begun").touch()
@@ -37,6 +41,8 @@ def test_someone_else_may_hold_the_gil_beside_a_healthy_job(rig, here, other):
             client.submit(hold_the_gil).result(60)
         elif other == "run":
             client.run(hold_the_gil)
+        elif other == "plugin":
+            client.register_plugin(Slow())
         else:
             client.submit(
                 lambda: threading.Thread(target=hold_the_gil, args=[0.2]).start()

@@ -4,6 +4,7 @@ import random
 from random import random as imported
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from mr_dask import Job, Mapper, Reducer
@@ -33,14 +34,17 @@ def seeded_globally(seed, draw):
     return lambda: seed(7) or draw
 
 
+def spawning(sequence):
+    return lambda: float(np.random.default_rng(sequence.spawn(1)[0]).random())
+
+
 GENERATORS = {
     "Random": seeded(random.Random, "gauss"),
     "default_rng": seeded(np.random.default_rng, "random"),
     "RandomState": seeded(np.random.RandomState, "normal"),
     "Philox": seeded(lambda seed: np.random.Generator(np.random.Philox(seed)), "random"),
     "from random import": seeded_globally(random.seed, imported),
-    "import random": seeded_globally(random.seed, by_module),
-    "np.random": seeded_globally(np.random.seed, by_numpy_module),
+    "SeedSequence": lambda: spawning(np.random.SeedSequence(7)),
 }
 
 
@@ -73,6 +77,37 @@ def test_tasks_agree_in_setup_differ_after_it_and_repeat_anywhere(prepare, sched
     assert drawn()[0] == drawn(client=scheduler)[0] == pairs
 
 
+def by_late_import():
+    import random as module
+
+    return module.random()
+
+
+@pytest.mark.parametrize("draw", [by_module, by_numpy_module, by_late_import])
+def test_the_generators_of_the_modules_differ_in_setup_too_and_follow_the_scripts_seed(
+    draw, scheduler
+):
+    class Draw(Mapper):
+        def setup(self, context):
+            yield draw(), "setup"
+
+        def map(self, key, value):
+            yield draw(), key
+
+    def drawn(**how):
+        random.seed(7)
+        np.random.seed(7)
+        return dict(Job(Draw).run(TASKS, split_size=1, quiet=True, **how))
+
+    assert len(here := drawn(workers=0)) == 12
+    assert drawn() == drawn(client=scheduler) == here
+
+
+def test_a_test_may_mock_the_module(monkeypatch):
+    monkeypatch.setattr(random, "random", lambda: 0.5)
+    assert list(run(Job(lambda key, value: [(key, by_module())]), [(0, 0)])) == [(0, 0.5)]
+
+
 @pytest.mark.parametrize("draw", [imported, by_module, by_numpy_module])
 def test_the_next_job_draws_anew_from_the_shared_generators(draw):
     job = Job(lambda key, value: [(key, draw())])
@@ -83,7 +118,8 @@ def test_a_seed_for_each_record_gives_what_plain_python_does():
     def mapper(key, value):
         random.seed(key)
         np.random.seed(key)
-        yield key, (random.random(), float(np.random.rand()))
+        by_library = int(pd.Series(range(1000)).sample().iloc[0])
+        yield key, (random.random(), by_library, float(np.random.rand()))
 
     result = Job(mapper).run(TASKS, split_size=1, quiet=True)
     assert list(result) == [pair for task in TASKS for pair in mapper(*task)]

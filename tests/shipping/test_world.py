@@ -14,12 +14,16 @@ from tests.support import python, run, write
 FILES = {
     "shop/__init__.py": "",
     "shop/model.py": """
-import enum, threading
+import enum, socket, threading
+LINE = socket.socket()
 LOCK, UNSET, RATES, SEEN = threading.Lock(), object(), {"eu": 1}, []
 class Kind(enum.Enum):
     SALE = 1
 class Till:
     limit = 1
+    def __init__(self):
+        self.lock, self.cash = threading.RLock(), 0
+TILL = Till()
 def rate():
     with LOCK:
         return RATES["eu"]
@@ -45,11 +49,11 @@ def mapper(key, value):
         model.Kind is Kind and model.UNSET is UNSET and never_loaded.WANTED is Kind.SALE,
         pickle.loads(b"cshop.model\\nKind\\n.") is Kind,
         model.SEEN == tables.WORDS == [key],
-        model.rate() == model.Till.limit == 5,
+        model.rate() == model.Till.limit == model.TILL.cash == 5 and model.LINE.fileno() > 0,
         state.TABLE == "loaded",
     )
 
-RATES["eu"] = Till.limit = 5
+RATES["eu"] = Till.limit = sys.modules["shop.model"].TILL.cash = 5
 modules = dict(sys.modules)
 job = Job(mapper, lambda key, values: [(key, set(values))])
 for how in eval(sys.argv[1]):
@@ -67,6 +71,29 @@ def test_a_module_is_one_module_however_it_is_imported_and_each_task_has_its_own
     done = python("job.py", repr([{}, {"workers": 0}, {"client": scheduler}]), cwd=tmp_path)
     expected = f"(<Kind.SALE: 1>, {{{(True,) * 6}}})\n" * 3 + "[] True\n"
     assert done.stdout == expected, done.stderr
+
+
+NESTED = """
+from concurrent.futures import ThreadPoolExecutor
+from mr_dask import Job
+from tables import WORDS
+
+def inner(key, value):
+    import tables
+    yield key, len(tables.WORDS + WORDS)
+
+def outer(key, value):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(lambda: list(Job(inner).run([(key, 0)], workers=0, quiet=True))).result()
+
+print(*Job(outer).run([(1, 0)], workers=0, quiet=True))
+"""
+
+
+def test_a_job_in_a_steps_thread_does_not_wait_for_that_steps_modules(tmp_path):
+    write(tmp_path / "tables.py", "WORDS = ['a']")
+    done = python(write(tmp_path / "job.py", NESTED), cwd=tmp_path, timeout=60)
+    assert done.stdout == "(1, 2)\n", done.stderr
 
 
 @pytest.mark.parametrize("place", ["here", "threads", "cluster"])
