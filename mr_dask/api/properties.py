@@ -13,7 +13,8 @@ class Refusal:
     """Properties that a Python job refuses, by their current names.
 
     `instead` says how a Python job gets the same effect. `harmless` has the values that change
-    nothing. With `streaming_accepts`, Streaming does with them what Hadoop's Streaming does.
+    nothing, in lower case.
+    With `streaming_accepts`, Streaming does with them what Hadoop's Streaming does.
     """
 
     names: tuple[str, ...]
@@ -34,7 +35,6 @@ REFUSALS = (
             "mapreduce.job.map.class",
             "mapreduce.job.combine.class",
             "mapreduce.job.reduce.class",
-            "mapred.map.runner.class",
             "mapreduce.aggregate.max.num.unique.values",
             "aggregate.max.num.unique.values",
             "stream.io.identifier.resolver.class",
@@ -53,6 +53,14 @@ REFUSALS = (
         ),
         _STEPS,
         streaming_accepts=True,
+    ),
+    Refusal(
+        ("mapred.map.runner.class",),
+        _STEPS,
+        harmless=(
+            "org.apache.hadoop.mapred.maprunner",
+            "org.apache.hadoop.streaming.pipemaprunner",
+        ),
     ),
     Refusal(("mapreduce.job.partitioner.class",), _PARTITIONER),
     Refusal(

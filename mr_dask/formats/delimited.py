@@ -56,8 +56,8 @@ class Csv(Lines):
     """The key is a record's byte offset, the value a dict of its cells, as text, by title.
 
     `columns` picks titles. With `quotes=False` a quote is text like any other, and with True it
-    may enclose a cell. So it may by default, unless that would join lines of tab-separated text
-    that look like rows. `longest` limits a record that has line breaks in it.
+    may enclose a cell. So it may by default, unless that would join lines that look like rows, in
+    text that tabs or `|` separate. `longest` limits a record that has line breaks in it.
     """
 
     columns: Sequence[str] | None = None
@@ -83,7 +83,7 @@ class Csv(Lines):
             raise top.failure(header.line, problem)
         places = {title: place for place, title in enumerate(header.named)}
         columns = {title: places[title] for title in self.columns or places}
-        if self.quotes is None and header.dialect.separator == "\t":
+        if self.quotes is None and header.dialect.separator in "\t|":
             stray_quotes = StrayQuotes(len(header.titles), _SAY_QUOTES)
             header = replace(header, dialect=replace(header.dialect, stray_quotes=stray_quotes))
         for rows in read_rows(piece, reading, header.dialect):
@@ -133,7 +133,7 @@ class Tsv(Csv):
 
 
 def _best_separated(top: Top, usual: _Header) -> _Header:
-    """The header as cut by the separator that fits the first records best. A tie is an error."""
+    """The header as cut by the separator that fits the first records. A rival is an error."""
     headers, text = [usual], "".join(usual.titles)
     for separator in _SEPARATORS:
         if separator != usual.dialect.separator and separator in text:
@@ -144,10 +144,14 @@ def _best_separated(top: Top, usual: _Header) -> _Header:
     headers = [header for header in headers if header.is_cut] or [usual]
     if len(headers) == 1:
         return headers[0]
+    fits = [_fitting_records(top, header) for header in headers]
+    # A few ragged records must not decide between two separators that both fit the others.
+    most = max(fits)
+    rivals = [it for it, fit in zip(headers, fits, strict=True) if 2 * fit > most or not most]
     # A quote that is left in a title shows that the separator has cut a quoted title in two.
-    fits = [(_fitting_records(top, it), -"".join(it.titles).count('"')) for it in headers]
-    best = [header for header, fit in zip(headers, fits, strict=True) if fit == max(fits)]
-    if best[1:] and max(fits)[0]:
+    quotes = ["".join(header.titles).count('"') for header in rivals]
+    best = [header for header, count in zip(rivals, quotes, strict=True) if count == min(quotes)]
+    if best[1:] and most:
         first, second = (header.dialect.separator for header in best[:2])
         raise top.failure(
             usual.line,

@@ -16,10 +16,11 @@ _NANOSECOND_RANGE = 2**63 // 1000 - 1
 _WRAP_MICROSECONDS, _WRAP_REMAINDER = divmod(2**64, 1000)
 
 
-def exact_column(micros: Array, nanos: Array, by_arrow: bool, truncate: bool) -> Array | None:
-    """Of two readings of a column, the one that is exact, or None. Microseconds are preferred.
+def column_in(unit: str | None, micros: Array, nanos: Array, by_arrow: bool) -> Array:
+    """One of two readings of a column, or `ValueError` with the remedy if that is not right.
 
-    `by_arrow` says that Arrow wrote the file. With `truncate`, nanoseconds may be dropped.
+    The unit "us" drops nanoseconds. With no unit there must be none to drop. The data never picks
+    the unit, which would then vary within a job. `by_arrow` says that Arrow wrote the file.
     """
     has_nanoseconds = out_of_range = False
     for coarse, fine in paired_leaves(micros, nanos):
@@ -32,9 +33,14 @@ def exact_column(micros: Array, nanos: Array, by_arrow: bool, truncate: bool) ->
                 stored[valid] = us = _mended(us, ns)
             has_nanoseconds |= bool((ns != us * 1000).any())
             out_of_range |= bool((abs(us) > _NANOSECOND_RANGE).any())
-    if truncate or not has_nanoseconds:
-        return micros
-    return None if out_of_range else nanos
+    if unit == "ns" and out_of_range:
+        raise ValueError('has dates outside the years 1677 to 2262, which need int96_unit="us"')
+    if unit is None and has_nanoseconds:
+        raise ValueError(
+            'has nanoseconds. Use Input(path, format="parquet", int96_unit="ns") to keep them, '
+            'which allows only the years 1677 to 2262, or int96_unit="us" to drop them'
+        )
+    return nanos if unit == "ns" else micros
 
 
 def _mended(us: Numbers, ns: Numbers) -> Numbers:

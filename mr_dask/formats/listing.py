@@ -36,7 +36,7 @@ def list_files(
     for path in paths:
         if not (found := matches(path)):
             raise JobRefused(f"The input {storage.shown(storage.absolute(path))} does not exist.")
-        if not storage.entry(storage.absolute(path)):
+        if not _literal(storage.absolute(path)):
             for pattern in _alternatives(os.fspath(path)):
                 if not _WILD.search(pattern) and not matches(pattern):
                     note(f"The input {storage.shown(storage.absolute(pattern))} does not exist.")
@@ -111,7 +111,7 @@ def matches(path: str | os.PathLike[str], hidden: bool = False) -> list[Entry]:
     Globs have `*`, `?`, `[a-c]`, `[^a]`, `{a,b}` and `**`. Wildcards match hidden names only
     with `hidden`.
     """
-    if literal := storage.entry(storage.absolute(path)):
+    if literal := _literal(storage.absolute(path)):
         return [literal]
     found: list[Entry] = []
     for pattern in _alternatives(storage.without_file_scheme(path)):
@@ -122,6 +122,16 @@ def matches(path: str | os.PathLike[str], hidden: bool = False) -> list[Entry]:
     return found
 
 
+def _literal(url: str) -> Entry | None:
+    """What has this very name. A store may deny the name of a glob whose matches it allows."""
+    try:
+        return storage.entry(url)
+    except PermissionError:
+        if _WILD.search(url) or "{" in url:
+            return None
+        raise
+
+
 def _walk(at: Entry, names: list[str], hidden: bool) -> Iterator[Entry]:
     if not names:
         yield at
@@ -129,7 +139,7 @@ def _walk(at: Entry, names: list[str], hidden: bool) -> Iterator[Entry]:
     if at.kind != "folder":
         return
     name, rest = names[0], names[1:]
-    if literal := storage.entry(storage.join(at.url, name)):
+    if literal := _literal(storage.join(at.url, name)):
         yield from _walk(literal, rest, hidden)
     elif _WILD.search(name):
         children = [

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import IO, ClassVar
+from typing import IO, ClassVar, Literal
 from urllib.parse import unquote
 
 import numpy as np
@@ -14,7 +14,7 @@ from mr_dask.config import BATCH_BYTES, BATCH_ROWS, MB, Settings
 from mr_dask.errors import JobFailed
 from mr_dask.formats.base import Format, Piece, Reading
 from mr_dask.formats.compression import open_input
-from mr_dask.formats.int96 import exact_column
+from mr_dask.formats.int96 import column_in
 from mr_dask.records import Batch, Numbers
 from mr_dask.records.nested import row_values
 from mr_dask.records.pairs import cuts
@@ -49,16 +49,19 @@ def _reader(
 class Parquet(Format):
     """The key is a row's number in its file, from 0, and the value a dict of its `columns`.
 
-    With `truncate_int96`, Hive's and Impala's timestamps lose their nanoseconds, as in Spark.
+    Spark's, Hive's and Impala's timestamps arrive in microseconds. If they have nanoseconds,
+    `int96_unit` must say whether to keep those.
     """
 
     columns: Sequence[str] | None = None
-    truncate_int96: bool = False
+    int96_unit: Literal["us", "ns"] | None = None
     unit: ClassVar[str] = "row"
 
     def __post_init__(self) -> None:
         if self.columns is not None and (isinstance(self.columns, str) or not self.columns):
             raise TypeError(f"columns is a list of names, not {self.columns!r}")
+        if self.int96_unit not in (None, "us", "ns"):
+            raise ValueError(f'int96_unit is "us" or "ns", not {self.int96_unit!r}')
 
     def cut(self, whole: Piece, size: int, settings: Settings) -> list[Piece]:
         """A piece's detail is its row groups and its first row."""
@@ -116,13 +119,10 @@ class Parquet(Format):
             twins = in_nanos.iter_batches(size, [group], int96, use_threads=False)
             for rows, twin in zip(batches, twins, strict=True):
                 for name in int96:
-                    column = exact_column(rows[name], twin[name], by_arrow, self.truncate_int96)
-                    if column is None:
-                        raise JobFailed(
-                            f"{piece.name}: the column {name!r} has nanoseconds, and also dates "
-                            "outside the years 1677 to 2262. No Arrow type holds both. To drop the "
-                            'nanoseconds, use Input(path, format="parquet", truncate_int96=True).'
-                        )
+                    try:
+                        column = column_in(self.int96_unit, rows[name], twin[name], by_arrow)
+                    except ValueError as error:
+                        raise JobFailed(f"{piece.name}: the column {name!r} {error}.") from None
                     rows = rows.set_column(rows.schema.get_field_index(name), name, column)
                 yield rows
 

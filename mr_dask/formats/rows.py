@@ -142,7 +142,8 @@ class _Joiner:
             return
         doubtful = np.flatnonzero(lasts > firsts)
         for lines in (firsts, lasts):
-            doubtful = doubtful[_tab_counts(block.lines[lines[doubtful]]) == stray.width - 1]
+            counts = _counts_of(self._dialect.separator, block.lines[lines[doubtful]])
+            doubtful = doubtful[counts == stray.width - 1]
         if len(doubtful):
             first, last = firsts[doubtful[0]], lasts[doubtful[0]]
             reason = (
@@ -166,13 +167,13 @@ def _cut(scan: Scan, records: Block) -> Rows:
     return cells.cut(scan, records)
 
 
-def _tab_counts(lines: Spans) -> Numbers:
+def _counts_of(separator: str, lines: Spans) -> Numbers:
     counts = np.zeros(len(lines), np.int64)
     for at in range(0, lines.ends.max(initial=0), WINDOW):
-        tabs = np.flatnonzero(lines.data[at : at + WINDOW] == ord("\t")) + at
+        marks = np.flatnonzero(lines.data[at : at + WINDOW] == ord(separator)) + at
         low, high = np.searchsorted(lines.ends, at), np.searchsorted(lines.starts, at + WINDOW)
         some = lines[low:high]
-        counts[low:high] += np.searchsorted(tabs, some.ends) - np.searchsorted(tabs, some.starts)
+        counts[low:high] += np.searchsorted(marks, some.ends) - np.searchsorted(marks, some.starts)
     return counts
 
 

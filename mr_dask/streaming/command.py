@@ -132,6 +132,10 @@ class Program(Stage):
                     if not child.failed:
                         yield Spans.lines(block, decoded=False)
                 reporter.finish()
+                if missed := place.missed():
+                    what = f"looked for {printable(missed)}, which is not in its folder"
+                    hints.append(faults.NOT_COPIED_HINT)
+                    raise JobRefused(self._report(context, role, what, reporter.tail(), hints))
                 if child.status and child.failed:
                     what = faults.ending(child.status)
                     hints += faults.hints(command, place.folder, child.status, reporter.tail())

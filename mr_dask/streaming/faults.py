@@ -26,6 +26,10 @@ UNREAD_HINT = (
     "The rest would be missing from the result, and Hadoop fails here with `Broken pipe`. If the "
     "command is meant to stop early, as `head` is, add --like-pipe (like_pipe=True on a Command)."
 )
+NOT_COPIED_HINT = (
+    "The launch folder has it, but it is too large, or lies among too many files, to be copied for "
+    f"each task. {_SHIP}."
+)
 SIDE_HINT = (
     "Files written there are not kept. Print the data, or put the files in a folder of your own, "
     "outside the output, with `mr-dask fs -put -f`."

@@ -16,7 +16,7 @@ from mr_dask.config import MB
 from mr_dask.streaming.scripts import Scripts, is_environment
 
 MAX_ENTRIES, MAX_SMALL_BYTES, MAX_MENTIONED_BYTES = 500, 4 * MB, 256 * MB
-_MAX_FOLDERS = 50
+MAX_LEFT_OUT, _MAX_FOLDERS = 2000, 50
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,14 @@ class LaunchFiles:
     """Files by their paths from the launch folder.
 
     Each run of a command gets its own copy of those in `copied`. `environments` cannot be moved,
-    and are linked. Each of `left_out` becomes a broken link, so that a glob fails on it and does
-    not pass it over.
+    and are linked. Each of `left_out` becomes a broken link, so that a command which looks for
+    it is found out. `unlisted` are folders with too many entries even for that.
     """
 
     copied: tuple[str, ...] = ()
     environments: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
+    unlisted: tuple[str, ...] = ()
     #: What a command or a script mentions, whether or not there is room for it.
     mentioned: tuple[str, ...] = ()
 
@@ -53,7 +54,7 @@ def launch_files(
 
     Scripts often mention the job's `inputs` without reading them, so those must be small.
     """
-    survey = _Survey({*taken, *scripts.contents})
+    survey = _Survey({*taken, *scripts.contents}, inputs)
     own_folders = sorted({os.path.dirname(path) or "." for path in scripts.contents} - {"."})
     survey.follow(sorted(set(mentions)), [".", *own_folders])
     for folder in (".", *own_folders):
@@ -73,16 +74,32 @@ def launch_files(
         else:
             left_out.append(path)
     mentioned = sorted((survey.mentioned | survey.environments).difference(inputs))
+    left_out += sorted(
+        survey.crowded - survey.sizes.keys() - survey.mentioned - survey.environments
+    )
+    # A folder that is not listed is left out whole, unless some of its files are there.
+    present = {os.path.dirname(path) or "." for path in (*copied, *scripts.contents)} | {"."}
+    left_out += sorted(survey.unlisted - present)
     return LaunchFiles(
-        tuple(copied), tuple(sorted(survey.environments)), tuple(left_out), tuple(mentioned)
+        tuple(copied),
+        tuple(sorted(survey.environments)),
+        tuple(left_out),
+        tuple(sorted(survey.unlisted & present)),
+        tuple(mentioned),
     )
 
 
 class _Survey:
-    """Collects the `sizes` of the files that may be copied. `folders` are yet to be listed."""
+    """Collects the `sizes` of the files that may be copied. `folders` are yet to be listed.
 
-    def __init__(self, taken: set[str]) -> None:
-        self._taken, self._room = taken, MAX_ENTRIES
+    `crowded` has the entries of folders that have too many to copy, and `unlisted` the folders that
+    have too many to name.
+    """
+
+    def __init__(self, taken: set[str], inputs: Collection[str]) -> None:
+        self._taken, self._inputs, self._room = taken, inputs, MAX_ENTRIES
+        self.crowded: set[str] = set()
+        self.unlisted: set[str] = set()
         self.sizes: dict[str, int] = {}
         self.mentioned: set[str] = set()
         self.environments: set[str] = set()
@@ -127,12 +144,16 @@ class _Survey:
         """Take in all of a folder's files or, if it has too many, none. Gives its sub-folders."""
         try:
             with os.scandir(folder) as listing:
-                entries = list(islice(listing, self._room + 1))
+                entries = list(islice(listing, MAX_LEFT_OUT + 1))
         except OSError:
             return []
+        paths = sorted({os.path.normpath(entry.path) for entry in entries} - self._taken)
         if len(entries) > self._room:
+            if folder in self._inputs or len(self.crowded) + len(entries) > MAX_LEFT_OUT:
+                self.unlisted.add(folder)
+            else:
+                self.crowded.update(path for path in paths if path not in self._inputs)
             return []
         self._room -= len(entries)
-        paths = sorted({os.path.normpath(entry.path) for entry in entries} - self._taken)
         others = [path for path in paths if not self._add_file(path)]
         return [path for path in others if os.path.isdir(path) and not is_environment(path)]

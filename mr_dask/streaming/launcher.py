@@ -1,12 +1,13 @@
 """`mr-dask streaming`: run a command line, and answer with Hadoop's exit codes."""
 
+import os
 import sys
 from collections.abc import Sequence
 
 from mr_dask import storage
 from mr_dask.command.command import as_a_program
 from mr_dask.command.options import where_of
-from mr_dask.errors import JobFailed, JobRefused
+from mr_dask.errors import JobFailed, JobRefused, printable
 from mr_dask.run import runner
 from mr_dask.streaming.arguments import Arguments, parse, parser, split_command
 from mr_dask.streaming.combiner import LONG_KEYS, LONG_KEYS_WARNING
@@ -48,6 +49,14 @@ def _look(launch: Launch, arguments: Arguments) -> int:
 
 def _run(launch: Launch, arguments: Arguments) -> int:
     ours = arguments.ours
+    if launch.scripts and not ours.quiet:
+        print(f"Shipping also: {printable(', '.join(launch.scripts), 1000)}", file=sys.stderr)
+    for folder in launch.local_files.unlisted:
+        print(
+            f"Warning: of the many files in {printable(os.path.abspath(folder))}, tasks find only "
+            "those that are shipped or that a command or a script names.",
+            file=sys.stderr,
+        )
     result = runner.run(
         launch.spec,
         launch.inputs,

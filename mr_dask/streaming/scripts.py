@@ -1,8 +1,11 @@
 """The scripts that a command names, which travel with it although nobody asked for that.
 
-The search reads text, and runs nothing: it starts from the command's words, and follows each
-script to the scripts that it names and the Python modules that it imports. A script keeps its path
-relative to the launch folder, so the command works in a task's folder as it was typed.
+The search reads text, and runs nothing: it starts from the command's words, and follows a
+Python script to the modules that it imports, and any other to the scripts that it names. Comments
+and messages are passed over: what they name, such as a file of passwords, must stay here.
+
+A script keeps its path relative to the launch folder, so the command works in a task's folder as it
+was typed.
 """
 
 import os
@@ -24,7 +27,13 @@ _ENDING = re.compile(r"\.(py|(ba|z|k)?sh|awk|sed|p[lm]|rb|r|php|m?js|lua|jl|jq|t
 _INTERPRETER = re.compile(r"(python|pypy|(ba|da|z|k)?sh|[gm]?awk|sed|perl|ruby|Rscript|node)[\d.]*")
 _PATH = re.compile(r"[\w./@+-]+")
 _QUOTED = re.compile(r"""(?<=["'])[^"'\n\0]{1,255}(?=["'])""")
-_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+# A comment, a docstring, or a line that only prints a message.
+_PROSE = re.compile(
+    r"(?:^|[ \t])#.*"
+    r"""|^[ \t]*[ru]?("{3}|'{3})(?s:.*?)\1"""
+    r"""|^[ \t]*(?:echo|printf) (?!.*(?:[|;&`]|\$\()).*""",
+    re.MULTILINE,
+)
 _IMPORT = re.compile(r"(?:\bfrom[ \t]+([\w.]+)[ \t]+)?\bimport[ \t]+(\([^()]*\)|[\w., \t*]+)")
 
 
@@ -128,8 +137,8 @@ class ScriptSearch:
         self._absolute: dict[str, str] = {}
         self._seen: set[str] = set()
         self._bytes = 0
-        #: Code still to be read: its text, its folder, and the folders that it imports from.
-        self._unread: list[tuple[str, _Folder, tuple[_Folder, ...]]] = []
+        #: Code still to be read: its text, its folder, where it imports from, and if it is Python.
+        self._unread: list[tuple[str, _Folder, tuple[_Folder, ...], bool]] = []
         self.mentions: set[str] = set()
         for words in filter(None, commands):
             self._read_command(words)
@@ -152,13 +161,15 @@ class ScriptSearch:
                 self._take(self._launch, path, is_run=word in run)
                 if path in self._contents:
                     self._absolute[word] = path
-        self._unread.append((re.sub(r"(?<!\S)-m\s+", "import ", text), self._launch, ()))
+        self._unread.append((re.sub(r"(?<!\S)-m\s+", "import ", text), self._launch, (), False))
 
-    def _read_code(self, text: str, folder: _Folder, roots: tuple[_Folder, ...]) -> None:
-        text = _COMMENT.sub("", text)
+    def _read_code(
+        self, text: str, folder: _Folder, roots: tuple[_Folder, ...], is_python: bool
+    ) -> None:
+        text = _PROSE.sub("", text)
         paths, bases = paths_in(text), dict.fromkeys([folder, self._launch])
         self.mentions |= paths
-        for base in bases:
+        for base in () if is_python else bases:
             for path in sorted(paths):
                 self._take(base, path)
         # As Python does, look for modules beside the main script and in what it adds to sys.path.
@@ -205,7 +216,8 @@ class ScriptSearch:
             )
         if b"\0" not in head:
             own = _Folder(os.path.dirname(place) or ".", os.path.dirname(os.path.realpath(source)))
-            self._unread.append((os.fsdecode(content).replace("\0", ""), own, roots))
+            is_python = source.endswith(".py") or bool(re.match(rb"#!.*python", head))
+            self._unread.append((os.fsdecode(content).replace("\0", ""), own, roots, is_python))
 
 
 def _within(folder: _Folder, path: str) -> _Folder:

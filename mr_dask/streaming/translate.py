@@ -36,6 +36,8 @@ class Launch:
     inputs: list[str]
     output: str | None
     local_files: LaunchFiles
+    #: The scripts that travel with the job although no option ships them.
+    scripts: list[str]
 
 
 def translate(arguments: Arguments) -> Launch:
@@ -55,7 +57,8 @@ def translate(arguments: Arguments) -> Launch:
         output = site.resolve(output, conf)
         conf["mapreduce.output.fileoutputformat.outputdir"] = uri(storage.absolute(output))
     translation = _Translation(arguments, conf, paths, output)
-    return Launch(translation.spec(), paths, output, translation.files.local)
+    spec, files = translation.spec(), translation.files
+    return Launch(spec, paths, output, files.local, sorted(files.scripts.contents))
 
 
 def _conf(arguments: Arguments) -> dict[str, str]:

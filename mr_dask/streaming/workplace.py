@@ -42,6 +42,16 @@ class Workplace:
     folder: Path
     temporary: Path
     side_output: Path
+    #: The broken link that stands for each file of the launch folder that was not copied.
+    stand_ins: dict[str, Path] = field(default_factory=dict)
+
+    def missed(self) -> str | None:
+        """A file that the command looked for in vain. Following a link sets the link's own time."""
+        for path, link in self.stand_ins.items():
+            # Where the command has written the file, the link leads somewhere.
+            if link.is_symlink() and link.lstat().st_atime and not link.exists():
+                return path
+        return None
 
 
 @dataclass(frozen=True)
@@ -72,7 +82,7 @@ def workplace(context: Context, files: TaskFiles) -> Iterator[Workplace]:
         place = Workplace(
             Path(root, "work", files.own_folder), Path(root, "tmp"), Path(root, "output")
         )
-        for folder in vars(place).values():
+        for folder in (place.folder, place.temporary, place.side_output):
             folder.mkdir(parents=True)
         side_files = context.task.side_files
         for name, path in side_files.items():
@@ -83,7 +93,7 @@ def workplace(context: Context, files: TaskFiles) -> Iterator[Workplace]:
                     limit = archive_limit(Properties(context.conf))
                     _unpack_in_place(path, files.packed[name], limit)
         _add_shipped(place.folder, side_files, files)
-        _add_launch_files(place.folder, files, Path(root))
+        _add_launch_files(place, files, Path(root))
         yield place
 
 
@@ -99,16 +109,18 @@ def _add_shipped(folder: Path, side_files: Mapping[str, Path], files: TaskFiles)
         target.chmod(archives.SHIPPED_MODE)
 
 
-def _add_launch_files(folder: Path, files: TaskFiles, spare: Path) -> None:
+def _add_launch_files(place: Workplace, files: TaskFiles, spare: Path) -> None:
     """Broken links point into `spare`, so that a command can still write a file of that name."""
-    local, launch_folder = files.local, Path(files.scripts.folder)
+    folder, local, launch_folder = place.folder, files.local, Path(files.scripts.folder)
     for target, path in _vacant(folder, local.environments):
         target.symlink_to(launch_folder / path)
     for target, path in _vacant(folder, local.copied):
         with suppress(FileNotFoundError):  # The user may delete a file while the job runs.
             shutil.copy(launch_folder / path, target)
-    for number, (target, _) in enumerate(_vacant(folder, local.left_out)):
+    for number, (target, path) in enumerate(_vacant(folder, local.left_out)):
         target.symlink_to(spare / f"too-large-to-copy-{number}")
+        os.utime(target, (0, 0), follow_symlinks=False)
+        place.stand_ins[path] = target
 
 
 def _vacant(folder: Path, paths: Iterable[str]) -> Iterator[tuple[Path, str]]:

@@ -70,18 +70,23 @@ def test_int96_timestamps_of_any_year_arrive_unchanged_at_any_depth(here):
     assert rows("in", columns=["span"]) == [{"span": row["span"]} for row in wanted]
 
 
-def test_int96_keeps_its_nanoseconds(here):
-    moments = [pd.Timestamp("2020-01-02 03:04:05.123456789"), pd.Timestamp(-123_456_789), None]
-    write_int96(pa.table({"at": pa.array(moments, pa.timestamp("ns")), "to": [NO_END] * 3}))
-    assert rows("in") == [{"at": moment, "to": NO_END} for moment in moments]
+def test_int96_has_one_unit_in_all_files_of_a_job(here):
+    moments = [pd.Timestamp("2020-01-02 03:04:05.123456789"), pd.Timestamp(-(10**9)), None]
+    (here / "in").mkdir()
+    for number, moment in enumerate(moments):
+        write_int96(pa.table({"at": pa.array([moment], pa.timestamp("ns"))}), f"in/{number}")
+    with pytest.raises(JobFailed, match=r'^in/0: the column .at. has nano.*int96_unit="ns"'):
+        rows("in")
+    found = [row["at"] for row in rows("in", int96_unit="ns")]
+    assert found == moments and type(found[1]) is pd.Timestamp
 
 
 def test_int96_that_no_arrow_type_holds_names_the_option_that_reads_it(here):
     write_raw_int96([(0, 1001), (days(NO_END), DAY - 1)], writer="impala")
-    with pytest.raises(JobFailed, match=r"^in: the column 'at' has nano.*truncate_int96=True"):
-        rows("in")
+    with pytest.raises(JobFailed, match=r'1677 to 2262, which need int96_unit="us"'):
+        rows("in", int96_unit="ns")
     wanted = [datetime(1970, 1, 1, microsecond=1), datetime.max]
-    assert [row["at"] for row in rows("in", truncate_int96=True)] == wanted
+    assert [row["at"] for row in rows("in", int96_unit="us")] == wanted
 
 
 def test_int96_with_the_negative_times_of_day_that_arrow_20_wrote(here):
@@ -90,7 +95,7 @@ def test_int96_with_the_negative_times_of_day_that_arrow_20_wrote(here):
     write_raw_int96(moments, writer="parquet-cpp")
     assert [row["at"] for row in rows("in")] == [*noons, NO_END]
     write_raw_int96([(0, -1), (0, 5)], writer="parquet-cpp")
-    assert [row["at"] for row in rows("in")] == [pd.Timestamp(-1), pd.Timestamp(5)]
+    assert [row["at"] for row in rows("in", int96_unit="ns")] == [pd.Timestamp(-1), pd.Timestamp(5)]
 
 
 @pytest.mark.parametrize(

@@ -141,7 +141,6 @@ def test_values_that_one_column_would_change_fail_the_job(values, split_size, he
 @pytest.mark.parametrize(
     ("kind", "value"),
     [
-        (float, Decimal("0.1")),
         (pa.decimal128(10, 2), 0.125),
         (pa.list_(pa.date32()), [datetime(2020, 1, 1, 12)]),
         (pa.list_(pa.float32()), [1e300]),
@@ -150,6 +149,17 @@ def test_values_that_one_column_would_change_fail_the_job(values, split_size, he
 def test_a_given_type_changes_no_value_at_any_depth(kind, value, here):
     with pytest.raises(JobFailed, match="does not fit the column 'v'"):
         run(PARQUET.replace(columns={"k": str, "v": kind}), [("a", value)], "out")
+
+
+@pytest.mark.parametrize(
+    ("kind", "wanted"),
+    [(float, [0.1, 1.5]), (pa.decimal128(10, 2), [Decimal("0.1"), Decimal("1.5")])],
+)
+@pytest.mark.parametrize("split_size", [1, 1000])
+def test_a_given_type_settles_decimals_beside_floats(kind, wanted, split_size, here):
+    job = PARQUET.replace(columns={"k": int, "v": kind})
+    result = run(job, [(0, 0.1), (1, Decimal("1.5"))], "out", split_size=split_size)
+    assert [value for _, value in result] == wanted
 
 
 @pytest.mark.parametrize("columns", [None, ["k", "v"], {"k": str, "v": None}])

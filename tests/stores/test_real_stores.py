@@ -380,6 +380,7 @@ def confined(request, s3, monkeypatch):
 def test_a_user_who_is_confined_to_a_prefix_can_work_in_it(confined, capfd):
     counts, top = [("a", 2), ("b", 1)], storage.parent(confined)
     assert list(run(word_count(), top, recursive=True)) == counts
+    assert list(run(word_count(), f"{top}/*/in/{{a,b}}")) == counts
     for source in ("in", "in/*", "in/a"):
         for output in (f"{top}/out", f"{confined}/new/out"):
             assert list(run(word_count(), f"{confined}/{source}", output, overwrite=True)) == counts

@@ -149,11 +149,41 @@ def test_a_task_cannot_change_the_users_files_or_another_tasks(streaming, here):
     assert not (here / "new").exists()
 
 
-def test_a_crowded_folder_gives_only_what_is_mentioned(streaming, here):
-    for number in range(launch_folder.MAX_ENTRIES + 1):
+@pytest.mark.parametrize(
+    ("files", "size", "code"),
+    [
+        ([f"stop/{n}.txt" for n in range(600)], 1, "glob.glob('stop/*.txt')"),
+        ([f"stop/{n}.txt" for n in range(2100)], 1, "glob.glob('stop/*.txt')"),
+        (["stop_en.txt", *(f"{n}.png" for n in range(600))], 1, "['stop_%s.txt' % 'en']"),
+        (["stop_en.txt"], 5 * 2**20, "['stop_%s.txt' % 'en']"),
+    ],
+)
+def test_a_script_that_would_quietly_do_without_an_uncopied_file_fails(
+    files, size, code, streaming, here
+):
+    for name in files:
+        write(here / name, "x" * size)
+    write(here / "map.py", f"import glob, os\nprint(any(map(os.path.exists, {code})))\n")
+    ran = streaming(["-mapper", f"{sys.executable} map.py"], "")
+    assert (ran.status, "looked for stop" in ran.err, "Ship it" in ran.err) == (1, True, True)
+    assert streaming("-mapper cat", "a\n").text == b"a\t\n"
+
+
+def test_a_folder_too_crowded_to_list_gives_what_is_mentioned_and_says_so(streaming, here):
+    for number in range(launch_folder.MAX_LEFT_OUT + 1):
         write(here / f"{number}.dat", "")
     write(here / "stop.txt", "")
-    assert streaming("-mapper ls -cmdenv LIST=stop.txt", "").text == b"stop.txt\t\n"
+    ran = streaming("-mapper ls -cmdenv LIST=stop.txt --quiet", "")
+    assert (ran.text, "tasks find only those" in ran.err) == (b"stop.txt\t\n", True)
+
+
+def test_what_a_comment_or_a_message_names_is_not_shipped(streaming, here):
+    write(here / "secret.sh", "PASSWORD=dummy\n")
+    write(here / "map.py", '"""Start it with secret.sh"""\nUSAGE = "secret.sh"\nimport part\n')
+    write(here / "part.py", "")
+    write(here / "step.sh", "echo see secret.sh\ncat  # not secret.sh\n")
+    ran = streaming(["-mapper", f"{sys.executable} map.py", "-reducer", "step.sh"], "")
+    assert (ran.status, "Shipping also: map.py, part.py, step.sh\n" in ran.err) == (0, True)
 
 
 def test_a_glob_fails_on_a_file_that_was_too_large_to_copy(streaming, here):

@@ -234,6 +234,19 @@ def test_two_separators_that_fit_alike_stop_the_job(form, tmp_path):
     assert read(form(separator=";"), path)[0] == [(2, 16, {"Price, EUR": "1,5", "Name": "x"})]
 
 
+def test_one_ragged_record_does_not_decide_between_two_separators(tmp_path):
+    path = write(tmp_path / "a.csv", "Price, EUR;Name\n" + "0,5;Fig\n" * 200 + "4,5;Pear; ripe\n")
+    with pytest.raises(JobFailed, match="the separator could be"):
+        read(Csv(), path)
+
+
+def test_stray_quotes_swallow_no_rows_between_bars(tmp_path):
+    path = write(tmp_path / "a.csv", 'id|text|n\n1|"hi|1\n2|x|2\n3|12"|3\n')
+    with pytest.raises(JobFailed, match="quotes=False"):
+        read(Csv(), path)
+    assert len(read(Csv(quotes=False), path)[0]) == 3
+
+
 def test_a_tab_in_the_header_of_tsv_is_its_separator(tmp_path):
     path = write(tmp_path / "a.tsv", "Last, first\tTown\nLee, Ann\tBath\n")
     assert read(Tsv(), path)[0] == [(2, 17, {"Last, first": "Lee, Ann", "Town": "Bath"})]

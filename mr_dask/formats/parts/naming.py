@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -104,6 +105,7 @@ def fitted(column: Array, name: str, kind: Any) -> Array:
 def _convert(column: Array, kind: Any) -> Array:
     """One of the engine's columns in an Arrow type, or `ValueError` if a value would change."""
     try:
+        column = _in_kind_of_number(column, kind)
         if not (columns.holds_objects(column.type) and _needs_no_inference(kind)):
             return exact_cast(plain(column), kind)
         items = to_python(column)
@@ -115,6 +117,16 @@ def _convert(column: Array, kind: Any) -> Array:
         return result
     except (pa.ArrowException, OverflowError, TypeError) as error:
         raise ValueError(str(error)) from None
+
+
+def _in_kind_of_number(column: Array, kind: Any) -> Array:
+    """A job that gives a column a type has chosen between floats and decimals."""
+    to_float, to_decimal = pa.types.is_floating(kind), pa.types.is_decimal(kind)
+    other = pa.types.is_decimal if to_float else pa.types.is_floating
+    if not (to_float or to_decimal) or not (column.type == columns.OBJECT or other(column.type)):
+        return column
+    old, new = (Decimal, float) if to_float else (float, Decimal)
+    return columns.from_python([new(str(n)) if type(n) is old else n for n in to_python(column)])
 
 
 def exact_cast(array: Array, kind: Any) -> Array:
