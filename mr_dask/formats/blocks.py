@@ -71,8 +71,9 @@ def whole_lines(
         size = max(size, len(rest)) if length is None else min(max(size, len(rest)), length)
         block = bytearray(len(rest) + size)
         block[: len(rest)] = rest
-        with memoryview(block) as view:
-            count = stream.readinto(view[len(rest) :]) if size else 0
+        # Both are released by name: a profiler that holds the stream's frame holds its argument.
+        with memoryview(block) as view, view[len(rest) :] as room:
+            count = stream.readinto(room) if size else 0
         del block[len(rest) + count :]
         if not count:
             if block:
