@@ -71,11 +71,9 @@ class OtherWork(WorkerPlugin):
 
 def _has_users_thread(but: int | None) -> bool:
     """Whether a thread that runs no task of ours has users' code on its stack."""
-    stacks = sys._current_frames()
-    for thread in threading.enumerate():
-        top = stacks.get(thread.ident or 0)
-        if top and thread.ident != but and not process.task_of(thread):
-            files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(top))
-            if any(file != "<string>" and is_users(file) for file in files):
-                return True
-    return False
+    others = {thread.ident for thread in threading.enumerate() if not process.task_of(thread)}
+    others -= {but, threading.get_ident()}
+    # No variable holds this thread's own frame. That cycle would keep every task's data alive.
+    tops = [top for ident, top in sys._current_frames().items() if ident in others]
+    files = {frame.f_code.co_filename for top in tops for frame, _ in traceback.walk_stack(top)}
+    return any(file != "<string>" and is_users(file) for file in files)

@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -48,3 +49,16 @@ def test_someone_else_may_hold_the_gil_beside_a_healthy_job(rig, here, other):
                 lambda: threading.Thread(target=hold_the_gil, args=[0.2]).start()
             ).result()
         assert list(job.result(60)) == [(0, worker.pid)]
+
+
+def test_watching_for_other_work_keeps_no_data_of_a_task_alive(scheduler):
+    class Data:
+        pass
+
+    def work():
+        data = Data()
+        time.sleep(1.2)  # The hang timer is renewed meanwhile.
+        return weakref.ref(data)
+
+    job = Job(lambda key, value: [(key, work()() is None)])
+    assert list(job.run([(0, 0)], client=scheduler, quiet=True)) == [(0, True)]
