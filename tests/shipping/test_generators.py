@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from mr_dask import Job, Mapper, Reducer
-from tests.support import run, write
+from tests.support import python, run, write
 
 TASKS = [(number, 0) for number in range(6)]
 
@@ -30,10 +30,6 @@ def seeded(make, method):
     return prepare
 
 
-def seeded_globally(seed, draw):
-    return lambda: seed(7) or draw
-
-
 def spawning(sequence):
     return lambda: float(np.random.default_rng(sequence.spawn(1)[0]).random())
 
@@ -43,7 +39,6 @@ GENERATORS = {
     "default_rng": seeded(np.random.default_rng, "random"),
     "RandomState": seeded(np.random.RandomState, "normal"),
     "Philox": seeded(lambda seed: np.random.Generator(np.random.Philox(seed)), "random"),
-    "from random import": seeded_globally(random.seed, imported),
     "SeedSequence": lambda: spawning(np.random.SeedSequence(7)),
 }
 
@@ -77,30 +72,39 @@ def test_tasks_agree_in_setup_differ_after_it_and_repeat_anywhere(prepare, sched
     assert drawn()[0] == drawn(client=scheduler)[0] == pairs
 
 
-def by_late_import():
-    import random as module
+SEEDED_MODULES = """
+import random, sys
+from random import random as imported
+import numpy as np
+from mr_dask import Job, Mapper
 
+def late():
+    import random as module
     return module.random()
 
-
-@pytest.mark.parametrize("draw", [by_module, by_numpy_module, by_late_import])
-def test_the_generators_of_the_modules_differ_in_setup_too_and_follow_the_scripts_seed(
-    draw, scheduler
-):
+def drawn(draw, **how):
     class Draw(Mapper):
         def setup(self, context):
-            yield draw(), "setup"
-
+            yield "setup", draw()
         def map(self, key, value):
-            yield draw(), key
+            yield "map", draw()
 
-    def drawn(**how):
-        random.seed(7)
-        np.random.seed(7)
-        return dict(Job(Draw).run(TASKS, split_size=1, quiet=True, **how))
+    random.seed(7)
+    np.random.seed(7)
+    return list(Job(Draw).run([(n, 0) for n in range(6)], split_size=1, quiet=True, **how))
 
-    assert len(here := drawn(workers=0)) == 12
-    assert drawn() == drawn(client=scheduler) == here
+for draw in (imported, lambda: random.random(), lambda: float(np.random.normal()), late):
+    here = drawn(draw, workers=0)
+    in_setup = {value for key, value in here if key == "setup"}
+    same = drawn(draw) == drawn(draw, client=sys.argv[1]) == here
+    print(len(in_setup), len(set(here)), same, in_setup == {random.Random(7).random()})
+"""
+
+
+def test_the_generators_of_the_modules_follow_the_scripts_seed(scheduler, tmp_path):
+    """In a process of its own, as any thread that other tests left may draw from `random`."""
+    done = python("-c", SEEDED_MODULES, scheduler, cwd=tmp_path)
+    assert done.stdout == "1 7 True True\n" + "6 12 True False\n" * 3, done.stderr
 
 
 def test_a_test_may_mock_the_module(monkeypatch):
@@ -116,9 +120,9 @@ def test_the_next_job_draws_anew_from_the_shared_generators(draw):
 
 def test_a_seed_for_each_record_gives_what_plain_python_does():
     def mapper(key, value):
-        random.seed(key)
         np.random.seed(key)
         by_library = int(pd.Series(range(1000)).sample().iloc[0])
+        random.seed(key)
         yield key, (random.random(), by_library, float(np.random.rand()))
 
     result = Job(mapper).run(TASKS, split_size=1, quiet=True)
